@@ -1,0 +1,1 @@
+"""Questions about tir: ranges, regions, dependences and reducers; and the reference interpreter."""

@@ -1,0 +1,268 @@
+"""What is known of the integers at a place in a function, and cheap proofs from that.
+
+Nothing here is exact: a proof that fails means "not shown", never "false". `polyhedra` is the exact way.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from xtir.dialects import expr as ex
+from xtir.dialects import tir
+from xtir.dialects.dtypes import INDEX, dtype_of, lanes_of, scalar_type
+from xtir.dialects.expr import Atom, Cond, Expr, var
+from xtir.dialects.rewrite import ancestors
+
+_PROOF_DEPTH = 3
+
+
+class Interval(NamedTuple):
+    """Inclusive bounds. A missing one is an infinity."""
+
+    low: Any
+    high: Any
+
+    @property
+    def finite(self) -> bool:
+        return self.low > -math.inf and self.high < math.inf
+
+    def scaled(self, k: int) -> Interval:
+        return Interval(self.low * k, self.high * k) if k > 0 else Interval(self.high * k, self.low * k)
+
+    def within(self, low: Any, high: Any) -> bool:
+        return low <= self.low and self.high <= high
+
+
+EVERYTHING = Interval(-math.inf, math.inf)
+
+
+def _floor_divide(value: Any, divisor: int) -> Any:
+    return value if isinstance(value, float) else value // divisor
+
+
+class Facts:
+    """An immutable set of intervals of variables, and of expressions known to be at least zero."""
+
+    def __init__(self, intervals: dict[Atom, Interval] | None = None, known: tuple[Expr, ...] = ()) -> None:
+        self.intervals = intervals or {}
+        self.known = known
+        self._atom_intervals: dict[Atom, Interval] = {}
+
+    @staticmethod
+    def at(op: Operation) -> Facts:
+        """What holds wherever `op` runs."""
+        facts = Facts()
+        for inner in reversed([op, *ancestors(op)]):
+            if inner.parent is not None:
+                facts = facts.entering(inner.parent)
+        return facts
+
+    def entering(self, body: Block) -> Facts:
+        """These facts, and those that hold inside `body` because of the op that owns it."""
+        match op := body.parent_op():
+            case tir.ForOp():
+                return self.with_range(op.var, op.range)
+            case tir.IfOp():
+                return self.assuming(op.condition if body is op.then_body else ~op.condition)
+            case tir.BlockOp():
+                facts = outside = self.assuming(op.predicate)
+                for value, binding in zip(op.vars, op.bindings):
+                    facts = facts.with_alias(value, binding, outside)
+                return facts
+            case tir.FuncOp():
+                shapes = (
+                    extent for param in op.params if isinstance(param, tir.Buffer) for extent in param.shape
+                )
+                return self.assuming(ex.all_of(extent >= 0 for extent in shapes))
+            case _:
+                return self
+
+    def with_range(self, key: Any, span: tir.Range) -> Facts:
+        """With a new variable that lies in `span`."""
+        bounds = Interval(self.interval(span.start).low, self.interval(span.stop).high - 1)
+        facts = Facts(self.intervals | {ex.Var(key): bounds}, self.known)
+        return facts.assuming(span.contains(var(key))) if span.start.terms or span.stop.terms else facts
+
+    def with_alias(self, key: Any, value: Expr, source: Facts | None = None) -> Facts:
+        """With a new variable that equals `value`."""
+        source = source or self
+        known = self.known
+        if not (bounds := source.interval(value)).within(-(2**30), 2**30):
+            known += (var(key) - value, value - var(key))
+        return Facts(self.intervals | {ex.Var(key): bounds}, known)
+
+    def assuming(self, condition: Cond) -> Facts:
+        if condition == ex.TRUE:
+            return self
+        facts = Facts(dict(self.intervals), self.known)
+        for part in condition.conjuncts:
+            if isinstance(part, ex.NonNegative | ex.IsZero):
+                facts._learn(part.expr)
+            if isinstance(part, ex.IsZero):
+                facts._learn(-part.expr)
+            elif isinstance(part, ex.NonZero):
+                for side in (part.expr, -part.expr):
+                    if facts.is_nonnegative(side):
+                        facts._learn(side - 1)
+        return facts
+
+    def _learn(self, expr: Expr) -> None:
+        """Only for a `Facts` that nobody has seen yet."""
+        if len(expr.terms) > 1 and expr not in self.known:
+            self.known += (expr,)
+        for atom, k in expr.terms.items():
+            others = self._plain_interval(expr - atom.expr * k).high
+            if others == math.inf:
+                continue
+            low, high = self._atom_interval(atom)
+            low, high = (max(low, -(others // k)), high) if k > 0 else (low, min(high, others // -k))
+            self._narrow(atom, low, high)
+
+    def _narrow(self, atom: Atom, low: Any, high: Any) -> None:
+        self.intervals[atom] = Interval(low, high)
+        self._atom_intervals.clear()
+        if isinstance(atom, ex.Product) and low > 0 and all(self.interval(f).low >= 0 for f in atom.args):
+            for factor in atom.args:
+                self._learn(factor - 1)
+        elif isinstance(atom, ex.FloorDiv) and (divisor := atom.args[1].constant):
+            if low > -math.inf:
+                self._learn(atom.args[0] - low * divisor)
+            if high < math.inf:
+                self._learn((high + 1) * divisor - 1 - atom.args[0])
+        elif isinstance(atom, ex.Max) and low > self.interval(atom.args[1]).high:
+            self._learn(atom.args[0] - low)
+
+    def interval(self, expr: Expr) -> Interval:
+        low, high = self._plain_interval(expr)
+        if low != high and (self.known or len(expr.terms) > 1):
+            for scale, rest in self._reductions(expr):
+                low = max(low, -_floor_divide(-self._plain_interval(rest).low, scale))
+            for scale, rest in self._reductions(-expr):
+                high = min(high, _floor_divide(-self._plain_interval(rest).low, scale))
+        return Interval(low, high)
+
+    def _plain_interval(self, expr: Expr) -> Interval:
+        low = high = expr.offset
+        for atom, k in expr.terms.items():
+            part = self._atom_interval(atom).scaled(k)
+            low, high = low + part.low, high + part.high
+        return Interval(low, high)
+
+    def _atom_interval(self, atom: Atom) -> Interval:
+        if (found := self._atom_intervals.get(atom)) is None:
+            given = self.intervals.get(atom)
+            if isinstance(atom, ex.Var):
+                found = given or _type_interval(atom.key)
+            else:
+                # A placeholder ends any cycle through a known fact that mentions this atom.
+                self._atom_intervals[atom] = given = given or EVERYTHING
+                found = self._derive_interval(atom)
+                found = Interval(max(found.low, given.low), min(found.high, given.high))
+            self._atom_intervals[atom] = found
+        return found
+
+    def _derive_interval(self, atom: Atom) -> Interval:
+        parts = [self.interval(arg) for arg in atom.args if isinstance(arg, Expr)]
+        a, b = parts[0], parts[1]
+        match atom:
+            case ex.Product():
+                for b in parts[1:]:
+                    corners = [x * y if x and y else 0 for x in a for y in b]
+                    a = Interval(min(corners), max(corners))
+                return a
+            case ex.FloorDiv() if b.low == b.high and b.low > 0:
+                return Interval(_floor_divide(a.low, b.low), _floor_divide(a.high, b.low))
+            case ex.FloorDiv() if b.low >= 0:
+                return Interval(min(a.low, 0), max(a.high, 0))
+            case ex.Mod() if b.low >= 0:
+                return Interval(0, max(min(b.high - 1, a.high if a.low >= 0 else math.inf), 0))
+            case ex.Min():
+                return Interval(min(a.low, b.low), min(a.high, b.high))
+            case ex.Max():
+                return Interval(max(a.low, b.low), max(a.high, b.high))
+            case ex.Select():
+                return Interval(min(a.low, b.low), max(a.high, b.high))
+            case _:
+                return EVERYTHING
+
+    def _reductions(self, expr: Expr) -> Iterator[tuple[int, Expr]]:
+        """Pairs `(scale, rest)` with `scale * expr >= rest`, where `rest` lacks one of the atoms of `expr`."""
+        for atom, k in expr.terms.items():
+            for fact in self.known if isinstance(atom, ex.Var) else (*self.known, *self._definitions(atom)):
+                if (j := fact.terms.get(atom, 0)) * k > 0:
+                    common = math.gcd(j, k)
+                    yield abs(j) // common, expr * (abs(j) // common) - fact * (abs(k) // common)
+
+    def _definitions(self, atom: Atom) -> Iterator[Expr]:
+        """Expressions that are at least zero because of what `atom` is."""
+        value = atom.expr
+        if isinstance(atom, ex.Min | ex.Max):
+            yield from (arg - value if isinstance(atom, ex.Min) else value - arg for arg in atom.args)
+        elif isinstance(atom, ex.FloorDiv | ex.Mod) and self._plain_interval(atom.args[1]).low > 0:
+            dividend, divisor = atom.args
+            if isinstance(atom, ex.Mod):
+                yield divisor - 1 - value
+            elif divisor.constant is not None:
+                yield dividend - value * divisor
+                yield value * divisor + divisor - 1 - dividend
+            else:
+                # From `f < n * m` follows `f // m < n`: the outer variable of a fused loop.
+                for fact in self.known:
+                    quotient, rest = divide_terms(fact + dividend + 1, divisor)
+                    if quotient.terms and rest.constant is not None and rest.constant <= 0:
+                        yield quotient - 1 - value
+
+    def is_nonnegative(self, expr: Expr, depth: int = _PROOF_DEPTH) -> bool:
+        low, high = self._plain_interval(expr)
+        if low >= 0 or high < 0 or depth == 0:
+            return low >= 0
+        for atom, k in expr.terms.items():
+            if isinstance(atom, ex.Min if k > 0 else ex.Max):
+                cases = (expr + (arg - atom.expr) * k for arg in atom.args)
+                if all(self.is_nonnegative(case, depth - 1) for case in cases):
+                    return True
+        # `scale * expr > -scale` is enough for an integer.
+        return any(self.is_nonnegative(rest + scale - 1, depth - 1) for scale, rest in self._reductions(expr))
+
+    def proves(self, condition: Cond) -> bool:
+        match condition:
+            case ex.NonNegative():
+                return self.is_nonnegative(condition.expr)
+            case ex.IsZero():
+                return self.is_nonnegative(condition.expr) and self.is_nonnegative(-condition.expr)
+            case ex.NonZero():
+                return self.is_nonnegative(condition.expr - 1) or self.is_nonnegative(-condition.expr - 1)
+            case ex.And():
+                return all(map(self.proves, condition.args))
+            case _:
+                return any(map(self.proves, condition.args))
+
+
+def _type_interval(key: Any) -> Interval:
+    if isinstance(key, SSAValue):
+        if isinstance(key.owner, tir.LanesOp):
+            return Interval(0, (lanes_of(key.type) or 1) - 1)
+        if scalar_type(key.type) != INDEX and dtype_of(key.type).bits < 64:
+            return Interval(*dtype_of(key.type).integer_range)
+    return EVERYTHING
+
+
+def divide_terms(expr: Expr, divisor: Expr) -> tuple[Expr, Expr]:
+    """`quotient, rest` with `expr == quotient * divisor + rest`, taking the terms that `divisor` plainly divides."""
+    quotient = ex.const(0)
+    if not divisor.terms:
+        return quotient, expr
+    lead, scale = max(divisor.terms.items(), key=lambda term: len(ex.factors_of(term[0])))
+    for atom, k in expr.terms.items():
+        factors = list(ex.factors_of(atom))
+        for factor in ex.factors_of(lead):
+            if factor not in factors or k % scale:
+                break
+            factors.remove(factor)
+        else:
+            quotient += ex.Product.build(*factors) * (k // scale)
+    return quotient, expr - quotient * divisor

@@ -1,0 +1,1 @@
+"""The IR: ops, attributes, verifiers and syntax."""

@@ -1,0 +1,113 @@
+"""MLIR text in, and verification, with located errors."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from itertools import accumulate
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import FileLineColLoc, MemRefType, ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.parser import Parser
+from xdsl.traits import IsolatedFromAbove
+from xdsl.utils import exceptions
+
+from xtir.dialects import tir, vector_ops
+from xtir.dialects.locations import location_attr, location_of
+from xtir.errors import Error, Location, Note, ParseError, SourceFile
+
+
+def make_context(allow_unregistered: bool = False) -> Context:
+    """Knows tir and all of xDSL's dialects, each loaded when it is first used."""
+    ours = {"tir": lambda: tir.TIR, "arith": vector_ops.arith_dialect, "vector": vector_ops.vector_dialect}
+    context = Context(allow_unregistered)
+    for name, factory in (get_all_dialects() | ours).items():
+        context.register_dialect(name, factory)
+    return context
+
+
+class _LocatingParser(Parser):
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, text, name)
+        self.file = SourceFile(name, text)
+        self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+
+    def locate(self, position: int) -> Location:
+        line = bisect_right(self.line_starts, min(position, len(self.file.text)))
+        return Location(self.file, line, position - self.line_starts[line - 1] + 1)
+
+    def parse_operation(self) -> Operation:
+        location = self.locate(self.pos)
+        try:
+            op = super().parse_operation()
+        except (exceptions.DiagnosticException, ValueError, OverflowError) as error:
+            # Attributes verify as they are made, far from any position.
+            raise ParseError(_first_line(error), location) from None
+        if not isinstance(op.location, FileLineColLoc):
+            op.location = location_attr(location)
+        return op
+
+
+def parse_module(text: str, name: str = "<mlir>", context: Context | None = None) -> ModuleOp:
+    """Parse and verify. Every op gets its place in `text` as its location."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    if not any(line.strip() and not line.lstrip().startswith("//") for line in text.split("\n")):
+        return ModuleOp([])
+    parser = None
+    try:
+        parser = _LocatingParser(context or make_context(), text, name)
+        module = parser.parse_module()
+    except exceptions.ParseError as error:
+        line, column = error.span.get_location()[1:]
+        raise ParseError(error.msg, Location(SourceFile(name, text), line, column)) from None
+    except RecursionError:
+        raise ParseError("this is nested too deeply", parser and parser.locate(parser.pos)) from None
+    verify(module)
+    return module
+
+
+def _first_line(error: BaseException) -> str:
+    return " ".join(str(error).split("\n\n")[0].split())
+
+
+def verify(root: Operation, error: type[Error] = ParseError) -> None:
+    """Raise `error` at the first op that is invalid or that uses a value out of its scope."""
+    _verify(root, set(), error, inside_function=False)
+    seen: dict[str, Operation] = {}
+    for func in root.regions[0].ops if isinstance(root, ModuleOp) else ():
+        if isinstance(func, tir.FuncOp) and (first := seen.setdefault(func.name_hint, func)) is not func:
+            note = Note("the first is here", location_of(first))
+            raise error(f"a second function is named {func.name_hint}", location_of(func), [note])
+
+
+def _verify(op: Operation, visible: set[SSAValue], error: type[Error], inside_function: bool) -> None:
+    def refuse(message: str) -> Error:
+        return error(f"'{op.name}' is invalid: {message}", location_of(op))
+
+    if not all(operand in visible for operand in op.operands):
+        raise refuse("it uses a value that is not defined before it")
+    if op.dialect_name() == "tir" and inside_function == isinstance(op, tir.FuncOp):
+        raise refuse("functions do not nest" if inside_function else "it must be inside a tir.func")
+    defines_buffer = any(isinstance(result.type, MemRefType) for result in op.results)
+    if inside_function and defines_buffer and not isinstance(op, tir.AllocOp | tir.ViewOp):
+        raise refuse("inside a tir.func, only tir.alloc and tir.view give buffers")
+    try:
+        if not isinstance(op, ModuleOp):
+            op.verify(verify_nested_ops=False)
+    except exceptions.VerifyException as failure:
+        raise refuse(_first_line(failure)) from None
+    if op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
+        visible = set()
+    for region in op.regions:
+        # Order alone gives dominance only where there are no branches.
+        defined = [arg for block in region.blocks for arg in block.args]
+        if len(region.blocks) > 1:
+            defined += [result for child in region.walk() for result in child.results]
+        visible.update(defined)
+        for block in region.blocks:
+            for child in block.ops:
+                _verify(child, visible, error, inside_function or isinstance(op, tir.FuncOp))
+                visible.update(child.results)
+                defined += child.results
+        visible.difference_update(defined)

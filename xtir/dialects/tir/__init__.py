@@ -1,0 +1,70 @@
+"""The `tir` dialect. Arithmetic inside a `tir.func` is `arith` and `math`; see `xtir.dialects.arithmetic`."""
+
+from xdsl.ir import Dialect
+
+from xtir.dialects.tir.base import ExprOp, ExprsAttr, Range, hint_name
+from xtir.dialects.tir.block import (
+    BlockOp,
+    BufferRegion,
+    InitOp,
+    IterKind,
+    IterVar,
+    ReadsOp,
+    RegionsOp,
+    WritesOp,
+)
+from xtir.dialects.tir.control import THREAD_AXES, AssertOp, ForOp, IfOp, LoopKind, WhileOp, YieldOp
+from xtir.dialects.tir.func import Buffer, FuncOp, Scalar, buffer_of, declared_name, name_of
+from xtir.dialects.tir.memory import AccessOp, AllocOp, LoadOp, StoreOp, ViewOp, buffer_type, rank_of
+from xtir.dialects.tir.values import INTRINSICS, ApplyOp, CallOp, LanesOp
+
+TIR = Dialect(
+    "tir",
+    [
+        *(FuncOp, BlockOp, InitOp, ReadsOp, WritesOp),
+        *(ForOp, IfOp, WhileOp, YieldOp, AssertOp),
+        *(AllocOp, ViewOp, LoadOp, StoreOp),
+        *(ApplyOp, LanesOp, CallOp),
+    ],
+    [ExprsAttr],
+)
+
+__all__ = [
+    "INTRINSICS",
+    "THREAD_AXES",
+    "TIR",
+    "AccessOp",
+    "AllocOp",
+    "ApplyOp",
+    "AssertOp",
+    "BlockOp",
+    "Buffer",
+    "BufferRegion",
+    "CallOp",
+    "ExprOp",
+    "ExprsAttr",
+    "ForOp",
+    "FuncOp",
+    "IfOp",
+    "InitOp",
+    "IterKind",
+    "IterVar",
+    "LanesOp",
+    "LoadOp",
+    "LoopKind",
+    "Range",
+    "ReadsOp",
+    "RegionsOp",
+    "Scalar",
+    "StoreOp",
+    "ViewOp",
+    "WhileOp",
+    "WritesOp",
+    "YieldOp",
+    "buffer_of",
+    "buffer_type",
+    "declared_name",
+    "hint_name",
+    "name_of",
+    "rank_of",
+]

@@ -1,0 +1,143 @@
+"""What a machine has."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from functools import cache
+
+from xtir.errors import CompileError
+
+_PLANNED = ("opencl", "cuda", "npu")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A CPU, as LLVM names it. `features` holds those that it has, without the plus sign."""
+
+    triple: str
+    cpu: str
+    features: frozenset[str]
+    llvm_features: str
+    """What to tell LLVM beside the CPU's name."""
+
+    @property
+    def architecture(self) -> str:
+        name = self.triple.split("-")[0]
+        return {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
+
+    @property
+    def has_fma(self) -> bool:
+        return self.architecture == "aarch64" or "fma" in self.features
+
+    @property
+    def converts_float16(self) -> bool:
+        """Whether float16 converts to and from float32 in hardware."""
+        return self.architecture == "aarch64" or "f16c" in self.features
+
+    @property
+    def runs_here(self) -> bool:
+        here = host()
+        return self.architecture == here.architecture and self.features <= here.features
+
+    @staticmethod
+    def parse(target: str | Target) -> Target:
+        """From `"llvm"`, which is this machine, or `"llvm -mtriple=... -mcpu=... -mattr=+a,-b"`."""
+        if isinstance(target, Target):
+            return target
+        if not isinstance(target, str):
+            raise CompileError(f'a target is a string such as "llvm", not {type(target).__name__}')
+        return _parse(target)
+
+
+@cache
+def host() -> Target:
+    import llvmlite.binding as llvm
+
+    features = llvm.get_host_cpu_features()
+    present = frozenset(name for name, has in features.items() if has)
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), present, features.flatten())
+
+
+@cache
+def _parse(text: str) -> Target:
+    try:
+        kind, *words = shlex.split(text) or [""]
+    except ValueError as error:
+        raise CompileError(f"cannot read the target {text!r}: {error}") from None
+    if kind in _PLANNED:
+        raise CompileError(f'the target "{kind}" is not supported yet', notes=["the targets are: llvm"])
+    if kind != "llvm":
+        raise CompileError(f'unknown target "{kind}"', notes=["the targets are: llvm"])
+    options: dict[str, str] = {}
+    for word in words:
+        key, _, value = word.lstrip("-").partition("=")
+        if key not in ("mtriple", "mcpu", "mattr") or not value:
+            raise CompileError(
+                f'bad target option "{word}"', notes=["the options are -mtriple=, -mcpu= and -mattr="]
+            )
+        options[key] = value
+    if options.get("mcpu") == "native":
+        del options["mcpu"]
+    if not options:
+        return host()
+    return _describe(options)
+
+
+def _describe(options: dict[str, str]) -> Target:
+    triple = options.get("mtriple", host().triple)
+    named = Target(triple, options.get("mcpu", "generic"), frozenset(), "")
+    if named.architecture not in ("x86_64", "aarch64"):
+        raise CompileError(
+            f'the architecture of "{triple}" is not supported', notes=["it may be x86_64 or aarch64"]
+        )
+    flags = [flag for flag in options.get("mattr", "").split(",") if flag]
+    if options.keys() == {"mattr"}:
+        named, flags = host(), host().llvm_features.split(",") + flags
+    llvm_features = ",".join(flags)
+    return Target(triple, named.cpu, _probe_features(named, llvm_features), llvm_features)
+
+
+# llvmlite cannot list a named CPU's features, so ask which instruction it picks for a telling operation.
+_PROBES = {
+    "x86_64": {
+        "avx": ("<8 x float>", "fadd <8 x float> %a, %a", "%ymm"),
+        "avx2": ("<8 x i32>", "mul <8 x i32> %a, %a", "vpmulld\t%ymm"),
+        "avx512f": ("<16 x float>", "fadd <16 x float> %a, %a", "%zmm"),
+        "fma": ("float", "call float @llvm.fma.f32(float %a, float %a, float %a)", "vfmadd"),
+        "f16c": ("half", "fadd half %a, %a", ("vcvtph2ps", "vaddsh")),
+    },
+    "aarch64": {},
+}
+_PROBE_SCRIPT = """
+import sys, llvmlite.binding as llvm
+llvm.initialize_all_targets(); llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple(sys.argv[1]).create_target_machine(sys.argv[2], sys.argv[3])
+print("\\0".join(machine.emit_assembly(llvm.parse_assembly(text)) for text in sys.argv[4:]))
+"""
+
+
+def _probe_features(target: Target, llvm_features: str) -> frozenset[str]:
+    # In another process, because LLVM answers a name that it does not know by printing, or by aborting.
+    import subprocess
+    import sys
+
+    probes = _PROBES[target.architecture]
+    modules = [
+        f"define {type} @f({type} %a) {{\n%r = {code}\nret {type} %r\n}}" for type, code, _ in probes.values()
+    ]
+    command = [sys.executable, "-c", _PROBE_SCRIPT, target.triple, target.cpu, llvm_features, *modules]
+    done = subprocess.run([*command, "define void @f() { ret void }"], capture_output=True, text=True)
+    if done.returncode or "not a recognized" in done.stderr:
+        lines = done.stderr.strip().splitlines() or ["LLVM stopped"]
+        reason = next((line for line in lines if "not a recognized" in line), lines[-1])
+        raise CompileError(f"LLVM does not know this target: {reason.split(' (ignoring')[0]}")
+    return frozenset(
+        name
+        for (name, (_, _, signs)), assembly in zip(probes.items(), done.stdout.split("\0"))
+        if any(sign in assembly for sign in ([signs] if isinstance(signs, str) else signs))
+    )
