@@ -11,12 +11,10 @@ import numpy as np
 from xtir.dialects.expr import Expr, const
 from xtir.errors import ArgumentError
 from xtir.runtime import dlpack
-from xtir.runtime.numpy_types import numpy_dtype
+from xtir.runtime.numpy_types import WRITEABLE, numpy_dtype
 from xtir.runtime.scalars import FLOAT_FORMATS, convert_scalar
 from xtir.runtime.signature import BufferParameter, ScalarParameter, Signature, Size, Source
 
-# `flags.writeable` warns on what `np.broadcast_arrays` returns.
-_WRITEABLE = 0x400
 # Exact overlap is NP-complete. Slices of one array take a few steps; this many take about 0.1 s.
 _OVERLAP_STEPS = 1_000_000
 
@@ -208,7 +206,8 @@ class _Binding:
         if param.strides is not None and (verb := _self_overlap(array)):
             layout = f"shape {array.shape} and strides {_strides_text(array)}"
             raise self._refuse(param, f"is an output, but {verb} itself, with {layout}")
-        if not array.flags.num & _WRITEABLE:
+        # `flags.writeable` warns on what `np.broadcast_arrays` returns.
+        if not array.flags.num & WRITEABLE:
             raise self._refuse(param, "is an output, but is read-only")
 
     def _expectation(self, exprs: Sequence[Expr]) -> str:

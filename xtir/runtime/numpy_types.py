@@ -1,4 +1,4 @@
-"""NumPy's name for each element type."""
+"""NumPy's names for element types, and its array flags."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+
+C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 
 
 @cache

@@ -1,0 +1,167 @@
+"""What `xtir.build` returns: compiled functions that Python can call."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from xtir.errors import ArgumentError, Error, KernelError, Location
+from xtir.runtime import codegen
+from xtir.runtime.arguments import bind_arguments, convert_arguments
+from xtir.runtime.call_program import assemble
+from xtir.runtime.fast_call import fast_call
+from xtir.runtime.linker import Code
+from xtir.runtime.signature import Signature
+from xtir.target import Target
+
+_KernelFunction = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A function `i32 @symbol(ptr %slots)`. It returns 0, or k for the failure `failures[k - 1]`."""
+
+    symbol: str
+    signature: Signature
+    failures: Sequence[tuple[str, Location | None]] = ()
+
+
+@dataclass(frozen=True)
+class LoadedModule:
+    llvm_text: str
+    target: Target
+    code: Code
+
+    def get_source(self, format: str) -> str:
+        if format == "asm":
+            return codegen.emit_assembly(self.llvm_text, self.target)
+        if format == "ll":
+            with codegen.optimize(self.llvm_text, self.target) as module:
+                return str(module)
+        raise Error(f"unknown source format {format!r}", notes=['the formats are "ll" and "asm"'])
+
+
+class UnknownFunctionError(Error, KeyError):
+    """A library has no function of that name."""
+
+
+class _Compiled:
+    # `__call__` is a slot that holds a native function: as a method, it would double the cost of a call.
+    __slots__ = ("__call__", "__weakref__")
+    __call__: Callable[..., None]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("compiled code cannot be pickled: send the function's script, and build it there")
+
+    def __copy__(self) -> _Compiled:
+        return self
+
+    def __deepcopy__(self, memo: object) -> _Compiled:
+        return self
+
+
+class Kernel(_Compiled):
+    """A compiled function. Call it with arguments in parameter order; outputs are written in place."""
+
+    __slots__ = ("_module", "name", "signature")
+
+    def __init__(self, name: str, entry: Entry, module: LoadedModule) -> None:
+        self.name = name
+        self.signature = entry.signature
+        self._module = module
+        # Nothing here refers back to the kernel, so dropping it frees the code at once. A running call
+        # holds `checked`, and through it the code.
+        checked = _CheckedCall(entry, module.code)
+        program = assemble(entry.signature, module.code.addresses[entry.symbol])
+        converted = fast_call(program, checked, checked.fail)
+        self.__call__ = fast_call(program, partial(_convert, entry.signature, converted), checked.fail)
+
+    def get_source(self, format: str = "ll") -> str:
+        """The optimised LLVM IR ("ll") or the assembly ("asm") of the module that holds this kernel."""
+        return self._module.get_source(format)
+
+    def __repr__(self) -> str:
+        return f"<xtir kernel {self.signature}>"
+
+
+def _convert(signature: Signature, call: Callable[..., None], /, *args: Any, **keywords: Any) -> None:
+    """A second try at the native checks, with tensors as arrays and NumPy's scalars as Python's."""
+    call(*convert_arguments(signature, args, keywords))
+
+
+class _CheckedCall:
+    """A call with its checks made in Python."""
+
+    def __init__(self, entry: Entry, code: Code) -> None:
+        self.entry = entry
+        self.code = code
+        self.function = _KernelFunction(code.addresses[entry.symbol])
+
+    def __call__(self, *args: Any) -> None:
+        values = bind_arguments(self.entry.signature, args)
+        if status := self.function(b"".join(map(_slot, values))):
+            self.fail(status)
+
+    def fail(self, status: int) -> NoReturn:
+        failures = self.entry.failures
+        if not 0 < status <= len(failures):
+            raise RuntimeError(f"{self.entry.signature.name} returned the unknown status {status}")
+        raise KernelError(*failures[status - 1])
+
+
+def _slot(value: np.ndarray | int | float) -> bytes:
+    if isinstance(value, float):
+        return struct.pack("=d", value)
+    return struct.pack("=Q", value.ctypes.data if isinstance(value, np.ndarray) else value % (1 << 64))
+
+
+class Library(_Compiled):
+    """A module's kernels, by name. A lone kernel is also "main", and calling the library calls it."""
+
+    __slots__ = ("_kernels",)
+
+    def __init__(self, kernels: Mapping[str, Kernel]) -> None:
+        self._kernels = dict(kernels)
+        if len(kernels) == 1:
+            self.__call__ = self["main"].__call__
+        else:
+            self.__call__ = partial(_refuse_call, list(kernels))
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self:
+            raise UnknownFunctionError(
+                f"there is no function named {name!r}", notes=[_list_names(list(self))]
+            )
+        return self._kernels[name] if name in self._kernels else next(iter(self._kernels.values()))
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and (name in self._kernels or (name == "main" and len(self) == 1))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __len__(self) -> int:
+        return len(self._kernels)
+
+    def get_source(self, format: str = "ll") -> str:
+        """The optimised LLVM IR ("ll") or the assembly ("asm") of all the kernels."""
+        modules = {id(kernel._module): kernel._module for kernel in self._kernels.values()}
+        return "\n".join(module.get_source(format) for module in modules.values())
+
+    def __repr__(self) -> str:
+        return f"<xtir library [{', '.join(self)}]>"
+
+
+def _list_names(names: Sequence[str]) -> str:
+    return f"the functions are: {', '.join(names)}" if names else "the module has no functions"
+
+
+def _refuse_call(names: Sequence[str], /, *args: Any, **keywords: Any) -> NoReturn:
+    message = f'a library of {len(names)} functions cannot be called: choose one, as in lib["name"](...)'
+    raise ArgumentError(message, notes=[_list_names(names)])
