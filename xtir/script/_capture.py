@@ -1,0 +1,95 @@
+"""The decorators' side: find a Python function's source, and the values that it can see."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import linecache
+import os
+import sys
+from collections import ChainMap
+from functools import lru_cache
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from xtir.errors import Location, ParseError
+from xtir.script._frontend import translate
+from xtir.script._frontend.source import Source
+from xtir.script.function import IRModule, PrimFunc
+
+
+def read_function(func: Any, caller: FrameType) -> PrimFunc:
+    here = Location(caller.f_code.co_filename, caller.f_lineno, 1)
+    func = func.__func__ if isinstance(func, staticmethod) else func
+    if isinstance(func, PrimFunc):
+        return func
+    if not isinstance(func, FunctionType) or func.__code__.co_name == "<lambda>":
+        raise ParseError("T.prim_func applies to a function written with def", here)
+    code = func.__code__
+    source, definitions = _index(code.co_filename, _text_of(func))
+    node = definitions.get((code.co_name, code.co_firstlineno))
+    if node is None:
+        advice = "put the kernel in a file, or pass its text to xtir.script.from_source"
+        raise ParseError(f"cannot find the source of {code.co_name}; {advice}", here)
+    return PrimFunc(translate(source, node, _visible_values(func, caller), evaluated=func.__annotations__))
+
+
+def read_class(cls: Any, caller: FrameType) -> IRModule:
+    if not isinstance(cls, type):
+        raise ParseError(
+            "I.ir_module applies to a class", Location(caller.f_code.co_filename, caller.f_lineno, 1)
+        )
+    members = {name: getattr(member, "__func__", member) for name, member in vars(cls).items()}
+    kernels = {name: member for name, member in members.items() if isinstance(member, PrimFunc)}
+    plain = {name: member for name, member in members.items() if isinstance(member, FunctionType)}
+    return IRModule(
+        kernels or {name: read_function(f, caller) for name, f in plain.items() if not name.startswith("__")}
+    )
+
+
+def _text_of(func: FunctionType) -> str:
+    file = func.__code__.co_filename
+    linecache.checkcache(file)
+    if lines := linecache.getlines(file, func.__globals__):
+        return "".join(lines)
+    if file == "<string>" and sys.argv[:1] == ["-c"]:
+        return sys.orig_argv[-len(sys.argv)]
+    if file == "<stdin>":
+        # A redirected file can be read again; a pipe cannot.
+        with contextlib.suppress(OSError, AttributeError, UnicodeError):
+            return os.pread(0, os.fstat(0).st_size, 0).decode()
+    return ""
+
+
+@lru_cache(maxsize=16)
+def _index(file: str, text: str) -> tuple[Source, dict[tuple[str, int], ast.FunctionDef]]:
+    """Every `def` in a file, by its name and the line at which Python says that it starts."""
+    source = Source(file, text)
+    return source, {
+        (node.name, source.location((node.decorator_list or [node])[0]).line): node
+        for statement in source.statements
+        for node in ast.walk(statement)
+        if isinstance(node, ast.FunctionDef)
+    }
+
+
+def _visible_values(func: FunctionType, caller: FrameType) -> ChainMap[str, Any]:
+    closure: dict[str, Any] = {}
+    for name, cell in zip(func.__code__.co_freevars, func.__closure__ or ()):
+        with contextlib.suppress(ValueError):
+            closure[name] = cell.cell_contents
+    # A name that only an annotation uses is in no closure, but the frames that enclose the def still have it.
+    enclosing: list[Any] = []
+    frame: FrameType | None = caller
+    while frame is not None:
+        if frame.f_globals is func.__globals__ and _encloses(frame.f_code, func.__code__):
+            enclosing.append(frame.f_locals)
+        frame = frame.f_back
+    return ChainMap(closure, *enclosing, func.__globals__, vars(builtins))
+
+
+def _encloses(outer: CodeType, inner: CodeType) -> bool:
+    return any(
+        isinstance(code, CodeType) and (code is inner or _encloses(code, inner)) for code in outer.co_consts
+    )

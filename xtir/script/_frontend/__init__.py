@@ -1,0 +1,27 @@
+"""From the syntax tree of one `def` to a `tir.func`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+from xtir.dialects import tir
+from xtir.errors import ParseError
+from xtir.script._frontend import intrinsics as intrinsics
+from xtir.script._frontend.source import Source
+from xtir.script._frontend.statements import Translator
+
+
+def translate(
+    source: Source,
+    node: ast.FunctionDef,
+    names: Mapping[str, Any],
+    evaluated: Mapping[str, Any] | None = None,
+) -> tir.FuncOp:
+    """`names` are the values around the function. `evaluated` are its annotations, if Python ran the `def`."""
+    translator = Translator(source, node, names, trusted=evaluated is not None)
+    try:
+        return translator.function(node, evaluated or {})
+    except RecursionError:
+        raise ParseError("this is nested too deeply", source.location(translator.statement)) from None

@@ -1,0 +1,284 @@
+"""The `T.` names that compute a value."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from xtir.dialects import expr as ex
+from xtir.dialects.arithmetic import FLOAT_UNARY
+from xtir.dialects.dtypes import DTYPES, DType
+from xtir.errors import ParseError
+from xtir.script._frontend.values import (
+    BOOL,
+    INT32,
+    INT64,
+    Data,
+    Exact,
+    Scalar,
+    Truth,
+    Variable,
+    as_dtype,
+    as_scalar,
+    constant,
+    describe,
+    greatest_float,
+    in_range,
+)
+from xtir.script._frontend.vocabulary import builtin
+
+if TYPE_CHECKING:
+    from xtir.script._frontend.statements import Translator
+
+MATH_NAMES = {
+    **{name: name.removeprefix("math.") for name in sorted(FLOAT_UNARY) if name.startswith("math.")},
+    "math.absf": "fabs",
+    "math.roundeven": "nearbyint",
+    "sigmoid": "sigmoid",
+}
+"""What TVMScript calls each function of one float."""
+
+BIT_COUNT_NAMES = {"math.ctlz": "clz", "math.cttz": "ctz", "math.ctpop": "popcount"}
+
+_BINARY_NAMES = {
+    "+": "Add add",
+    "-": "Sub subtract",
+    "*": "Mul multiply",
+    "/": "/",
+    "//": "FloorDiv floordiv indexdiv",
+    "%": "FloorMod floormod indexmod",
+    "truncdiv": "truncdiv",
+    "truncmod": "Mod truncmod fmod",
+    "ceildiv": "ceildiv",
+    "min": "Min min",
+    "max": "Max max",
+    "&": "bitwise_and",
+    "|": "bitwise_or",
+    "^": "bitwise_xor",
+    "<<": "shift_left",
+    ">>": "shift_right",
+}
+_COMPARISON_NAMES = {"<": "LT", "<=": "LE", ">": "GT", ">=": "GE", "==": "EQ", "!=": "NE"}
+
+
+def _define_dtype(dtype: DType) -> None:
+    @builtin(dtype.name)
+    def typed(cx: Translator, expr: Any = None, *, is_size_var: bool = False) -> Scalar | Variable:
+        if expr is None:
+            return cx.signature.declare(dtype)
+        if dtype.kind == "float" and expr in ("inf", "+inf", "-inf", "nan", "-nan"):
+            expr = float(expr)
+        if isinstance(expr, int) and dtype.kind in ("int", "uint") and not in_range(expr, dtype):
+            raise ParseError(
+                f"{describe(expr)} does not fit in {dtype}", notes=["T.Cast wraps a value to a type"]
+            )
+        return constant(expr, dtype) if isinstance(expr, int | float) else cx.emit.convert(expr, dtype)
+
+
+def _define_binary(name: str, paths: str) -> None:
+    @builtin(*paths.split())
+    def binary(cx: Translator, a: Any, b: Any) -> Scalar:
+        return cx.emit.relate(name, a, b) if name in _COMPARISON_NAMES else cx.emit.binary(name, a, b)
+
+
+def _define_math(name: str, path: str) -> None:
+    @builtin(path)
+    def function(cx: Translator, x: Any) -> Scalar:
+        if path in ("floor", "ceil", "trunc", "round", "nearbyint") and as_scalar(x).dtype.kind != "float":
+            return as_scalar(x)
+        return cx.emit.compute(name, *cx.emit.unify(x, floating=True))
+
+
+def _define_bit_count(name: str, path: str) -> None:
+    @builtin(path)
+    def count(cx: Translator, x: Any) -> Scalar:
+        return cx.emit.compute(name, _integer(x, path))
+
+
+for _dtype in DTYPES.values():
+    _define_dtype(_dtype)
+for _table, _define in (
+    (_BINARY_NAMES | _COMPARISON_NAMES, _define_binary),
+    (MATH_NAMES, _define_math),
+    (BIT_COUNT_NAMES, _define_bit_count),
+):
+    for _entry in _table.items():
+        _define(*_entry)
+
+
+def _integer(value: Any, path: str) -> Scalar:
+    if (scalar := as_scalar(value)).dtype.kind not in ("int", "uint"):
+        raise ParseError(f"T.{path} takes integers, not {describe(scalar)}")
+    return scalar
+
+
+@builtin("Cast")
+def _cast_node(cx: Translator, dtype: Any, value: Any) -> Scalar:
+    return cx.emit.convert(value, as_dtype(dtype))
+
+
+@builtin("cast")
+def _cast(cx: Translator, value: Any, dtype: Any) -> Scalar:
+    return cx.emit.convert(value, as_dtype(dtype))
+
+
+@builtin("IntImm", "FloatImm")
+def _immediate(cx: Translator, dtype: Any, value: Any) -> Scalar:
+    return _const(cx, value, dtype)
+
+
+@builtin("const")
+def _const(cx: Translator, value: Any, dtype: Any = None) -> Scalar:
+    dtype = as_scalar(value).dtype if dtype is None else as_dtype(dtype)
+    return constant(value, dtype) if isinstance(value, int | float) else cx.emit.convert(value, dtype)
+
+
+@builtin("reinterpret")
+def _reinterpret(cx: Translator, first: Any, value: Any = None, *, dtype: Any = None) -> Scalar:
+    scalar = as_scalar(first if value is None else value)
+    dtype = as_dtype(dtype if value is None else first)
+    if dtype.bits != scalar.dtype.bits:
+        raise ParseError(f"cannot reinterpret {scalar.dtype} as {dtype}: the widths differ")
+    bits = cx.emit.value(scalar)
+    if bits.type != dtype.value_type:
+        bits = cx.emit.op("arith.bitcast", bits, type=dtype.value_type)
+    return Data(bits, dtype)
+
+
+@builtin("index")
+def _index(cx: Translator, value: Any) -> Scalar:
+    return Exact(cx.emit.index(value).expr, INT64)
+
+
+@builtin("min_value")
+def _min_value(cx: Translator, dtype: Any) -> Scalar:
+    dtype = as_dtype(dtype)
+    return constant(-greatest_float(dtype) if dtype.kind == "float" else dtype.integer_range[0], dtype)
+
+
+@builtin("max_value")
+def _max_value(cx: Translator, dtype: Any) -> Scalar:
+    dtype = as_dtype(dtype)
+    return constant(greatest_float(dtype) if dtype.kind == "float" else dtype.integer_range[1], dtype)
+
+
+@builtin("infinity")
+def _infinity(cx: Translator, dtype: Any = "float32") -> Scalar:
+    if (dtype := as_dtype(dtype)).kind != "float":
+        raise ParseError(f"{dtype} has no infinity")
+    return constant(math.inf, dtype)
+
+
+@builtin("Div", "div")
+def _div(cx: Translator, a: Any, b: Any) -> Scalar:
+    a, b = cx.emit.unify(a, b)
+    return cx.emit.binary("/" if a.dtype.kind == "float" else "truncdiv", a, b)
+
+
+@builtin("pow", "power")
+def _pow(cx: Translator, x: Any, y: Any) -> Scalar:
+    return cx.emit.power(x, y)
+
+
+@builtin("exp10")
+def _exp10(cx: Translator, x: Any) -> Scalar:
+    return cx.emit.power(10, *cx.emit.unify(x, floating=True))
+
+
+@builtin("atan2")
+def _atan2(cx: Translator, x1: Any, x2: Any) -> Scalar:
+    return cx.emit.compute("math.atan2", *cx.emit.unify(x1, x2, floating=True))
+
+
+@builtin("copysign")
+def _copysign(cx: Translator, x1: Any, x2: Any) -> Scalar:
+    return cx.emit.compute("math.copysign", *cx.emit.unify(x1, x2, floating=True))
+
+
+@builtin("fma")
+def _fma(cx: Translator, x: Any, y: Any, z: Any) -> Scalar:
+    x, y, z = cx.emit.unify(x, y, z)
+    if x.dtype.kind == "float":
+        return cx.emit.compute("math.fma", x, y, z)
+    return cx.emit.binary("+", cx.emit.binary("*", x, y), z)
+
+
+@builtin("abs")
+def _abs(cx: Translator, x: Any) -> Scalar:
+    scalar = as_scalar(x)
+    if isinstance(scalar, Exact):
+        return cx.emit.binary("max", scalar, cx.emit.negative(scalar))
+    name = {"float": "math.absf", "int": "math.absi"}.get(scalar.dtype.kind)
+    return cx.emit.compute(name, scalar) if name else scalar
+
+
+@builtin("negative")
+def _negative(cx: Translator, x: Any) -> Scalar:
+    return cx.emit.negative(x)
+
+
+@builtin("bitwise_not")
+def _bitwise_not(cx: Translator, x: Any) -> Scalar:
+    return cx.emit.invert(x)
+
+
+@builtin("isnan")
+def _isnan(cx: Translator, x: Any) -> Scalar:
+    if (scalar := as_scalar(x)).dtype.kind != "float":
+        return constant(0, BOOL)
+    value = cx.emit.value(scalar)
+    return Truth(ex.flag(cx.emit.compare("uno", value, value)), exact=False)
+
+
+@builtin("isinf")
+def _isinf(cx: Translator, x: Any) -> Scalar:
+    return _against_infinity(cx, "==", x)
+
+
+@builtin("isfinite")
+def _isfinite(cx: Translator, x: Any) -> Scalar:
+    return _against_infinity(cx, "<", x)
+
+
+def _against_infinity(cx: Translator, relation: str, x: Any) -> Scalar:
+    if (scalar := as_scalar(x)).dtype.kind != "float":
+        return constant(relation == "<", BOOL)
+    return cx.emit.relate(relation, _abs(cx, scalar), constant(math.inf, scalar.dtype))
+
+
+@builtin("q_multiply_shift")
+def _q_multiply_shift(cx: Translator, x: Any, y: Any, q: Any, s: Any) -> Scalar:
+    operands = [cx.emit.convert(_integer(value, "q_multiply_shift"), INT32) for value in (x, y, q, s)]
+    return cx.emit.compute("q_multiply_shift", *operands)
+
+
+@builtin("Select")
+def _select(cx: Translator, condition: Any, true_value: Any, false_value: Any) -> Scalar:
+    return cx.emit.choose(cx.emit.truth(condition), true_value, false_value)
+
+
+@builtin("Not", "logical_not")
+def _not(cx: Translator, a: Any) -> Scalar:
+    return cx.emit.negate(a)
+
+
+@builtin("And", "all", "logical_and", lazy=True)
+def _all(cx: Translator, first: Any, *others: Any) -> Scalar:
+    return reduce(lambda a, b: cx.emit.short_circuit(True, a, lambda: cx.truth(b)), others, cx.truth(first))
+
+
+@builtin("Or", "any", "logical_or", lazy=True)
+def _any(cx: Translator, first: Any, *others: Any) -> Scalar:
+    return reduce(lambda a, b: cx.emit.short_circuit(False, a, lambda: cx.truth(b)), others, cx.truth(first))
+
+
+@builtin("likely", "meta_var", "StringImm")
+def _identity(cx: Translator, value: Any) -> Any:
+    return value
+
+
+@builtin("evaluate")
+def _evaluate(cx: Translator, value: Any) -> None:
+    if value is not None:
+        as_scalar(value)

@@ -1,0 +1,310 @@
+"""The `T.` names that declare buffers and sizes, and flat loads and stores."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from xtir.dialects import expr as ex
+from xtir.dialects import tir
+from xtir.dialects.dtypes import DType
+from xtir.dialects.expr import FALSE, TRUE, Expr
+from xtir.errors import ParseError
+from xtir.script._frontend.buffers import Buffer, Handle, Pointer
+from xtir.script._frontend.source import parse_python
+from xtir.script._frontend.symbols import Deferred
+from xtir.script._frontend.values import (
+    FLOAT32,
+    INT32,
+    Exact,
+    KernelObject,
+    Scalar,
+    Variable,
+    as_dtype,
+    constant,
+    describe,
+)
+from xtir.script._frontend.vocabulary import builtin, suggestion, unsupported
+
+if TYPE_CHECKING:
+    from xtir.script._frontend.statements import Translator
+
+_MOST_DIMENSIONS = 64
+_OPTIONS = (
+    *("data", "strides", "elem_offset", "scope", "align", "offset_factor"),
+    *("buffer_type", "axis_separators", "name", "annotations"),
+)
+
+
+@dataclass(eq=False)
+class Layout(KernelObject):
+    """The arguments that all ways to declare a buffer share. As a value, it is the type `T.Buffer(...)`."""
+
+    noun = "a buffer type"
+
+    shape: tuple[Exact, ...]
+    dtype: DType | None
+    scope: str | None
+    strides: tuple[Expr, ...] | None
+    offset: Expr | None
+    data: Any
+    annotations: Any
+
+    def buffer(self) -> Buffer:
+        return Buffer(None, self.shape, self.dtype or FLOAT32, self.scope or "global", self.strides)
+
+
+def _layout(cx: Translator, shape: Any, dtype: Any, more: Sequence[Any], keywords: dict[str, Any]) -> Layout:
+    options = dict(zip(_OPTIONS, more))
+    for key, value in keywords.items():
+        if key not in _OPTIONS:
+            raise ParseError(f"a buffer has no option '{key}'" + suggestion(key, _OPTIONS))
+        options[key] = value
+
+    def option(key: str, convert: Any = None) -> Any:
+        return cx.evaluate(options.get(key), lambda x: x if x is None or convert is None else convert(x))
+
+    extents = cx.evaluate(shape, lambda value: _shape(cx, value))
+    strides = option("strides", lambda value: tuple(stride.expr for stride in _sizes(cx, value))) or None
+    if strides is not None and len(strides) != len(extents):
+        raise ParseError(f"{len(extents)} dimensions cannot have {len(strides)} strides")
+    if option("buffer_type") not in (None, "", "default"):
+        raise unsupported("buffer_type")
+    for key in ("align", "offset_factor"):
+        option(key, cx.emit.index)
+    return Layout(
+        extents,
+        cx.evaluate(dtype, lambda value: None if value is None else as_dtype(value)),
+        option("scope", lambda value: cx.text(value, "a storage scope")),
+        strides,
+        option("elem_offset", lambda value: _size(cx, value).expr),
+        option("data"),
+        option("annotations"),
+    )
+
+
+def _shape(cx: Translator, value: Any) -> tuple[Exact, ...]:
+    shape = _sizes(cx, value)
+    extents = [extent.expr.constant for extent in shape]
+    if any((extent or 0) < 0 for extent in extents):
+        raise ParseError("a buffer's extents cannot be negative")
+    if len(shape) > _MOST_DIMENSIONS or math.prod(extent or 1 for extent in extents) >= 2**60:
+        raise ParseError("this shape is too large")
+    return shape
+
+
+def _sizes(cx: Translator, value: Any) -> tuple[Exact, ...]:
+    alone = isinstance(value, KernelObject | int | float | str)
+    return tuple(_size(cx, item) for item in ([value] if alone else cx.items(value)))
+
+
+def _size(cx: Translator, value: Any) -> Exact:
+    """An integer, or a string such as "n * 2" whose unknown names are sizes."""
+    if not isinstance(value, str):
+        return cx.emit.index(value)
+    try:
+        tree = parse_python(value.strip(), "eval").body
+    except (SyntaxError, ValueError, MemoryError):
+        raise ParseError(f"{describe(value)} is not an expression for a size") from None
+    operands = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    for node in ast.walk(tree):
+        ast.copy_location(node, cx.emit.node)
+        if isinstance(node, ast.Name) and id(node) not in operands and node.id not in cx.scope:
+            if not isinstance(outer := cx.names.get(node.id), int | Deferred) and outer not in (min, max):
+                cx.declare_named_size(node.id)
+    return cx.index(tree)
+
+
+@builtin("var", "size_var")
+def _var(cx: Translator, dtype: Any = "int32", name: Any = "") -> Variable:
+    return cx.signature.declare(as_dtype(dtype))
+
+
+@builtin("Var", "SizeVar")
+def _named_var(cx: Translator, name: Any, dtype: Any = "int32") -> Variable:
+    return cx.signature.declare(as_dtype(dtype))
+
+
+@builtin("handle")
+def _handle(
+    cx: Translator, dtype: Any = None, storage_scope: Any = None, *, is_size_var: bool = False
+) -> Any:
+    return Handle(-1)
+
+
+@builtin("Buffer", "buffer_decl", lazy=True)
+def _buffer(cx: Translator, shape: Any, dtype: Any = None, *more: Any, **options: Any) -> Layout | Buffer:
+    layout = _layout(cx, shape, dtype, more, options)
+    return layout if layout.data is None else _alias(cx, layout)
+
+
+@builtin("alloc_buffer", "sblock_alloc_buffer", "decl_buffer", lazy=True)
+def _alloc_buffer(cx: Translator, shape: Any, dtype: Any = None, *more: Any, **options: Any) -> Buffer:
+    layout = _layout(cx, shape, dtype, more, options)
+    return allocate(cx, layout.buffer(), layout.annotations) if layout.data is None else _alias(cx, layout)
+
+
+@builtin("allocate", lazy=True)
+def _allocate(
+    cx: Translator,
+    extents: Any,
+    dtype: Any,
+    scope: Any = "global",
+    condition: Any = None,
+    annotations: Any = None,
+) -> Buffer:
+    if condition is not None and cx.truth(condition).cond != TRUE:
+        raise unsupported("a conditional allocation")
+    layout = _layout(cx, extents, dtype, (), {"scope": scope, "annotations": annotations})
+    buffer = allocate(cx, layout.buffer(), layout.annotations)
+    buffer.is_pointer = True
+    return buffer
+
+
+def allocate(cx: Translator, buffer: Buffer, annotations: Any = None) -> Buffer:
+    op = cx.emit.add(tir.AllocOp("buffer", buffer.extents, buffer.dtype, buffer.scope))
+    cx.annotate(op, annotations)
+    buffer.value = op.result
+    return buffer
+
+
+def make_parameter(cx: Translator, handle: Handle, layout: Layout) -> Buffer:
+    buffer = layout.buffer()
+    if handle.position < 0:
+        raise unsupported("a handle that is not a parameter")
+    cx.signature.make_buffer(handle, buffer)
+    if layout.offset is not None and not _match(cx, layout.offset, ex.const(0)):
+        raise unsupported("a parameter with an elem_offset other than 0")
+    return buffer
+
+
+def _memory(value: Any, dtype: DType | None) -> Buffer:
+    """The buffer that a pointer points into."""
+    if not isinstance(value, Pointer | Buffer):
+        raise ParseError(f"expected a buffer's data or an allocation, not {describe(value)}")
+    base = value.buffer if isinstance(value, Pointer) else value.base or value
+    if dtype not in (None, base.dtype):
+        raise unsupported(f"access to the {base.dtype} memory of {base.name} as {dtype}")
+    return base
+
+
+def _alias(cx: Translator, layout: Layout) -> Buffer:
+    if isinstance(layout.data, Handle):
+        return make_parameter(cx, layout.data, layout)
+    base = _memory(layout.data, layout.dtype)
+    alias = Buffer(
+        None, layout.shape, base.dtype, base.scope, layout.strides, base, layout.offset or ex.const(0)
+    )
+    if (alias.extents, alias.element_strides, alias.offset) == (base.extents, base.element_strides, 0):
+        alias.value, alias.name = base.value, base.name
+    return alias
+
+
+@builtin("preflattened_buffer", lazy=True)
+def _preflattened_buffer(cx: Translator, buffer: Any, *more: Any, **options: Any) -> None:
+    """It records the shape that a flat parameter once had, which nothing needs."""
+    cx.evaluate(buffer, cx.buffer)
+
+
+@builtin("match_buffer", lazy=True)
+def _match_buffer(
+    cx: Translator, param: Any, shape: Any = None, dtype: Any = None, *more: Any, **options: Any
+) -> Buffer:
+    source = None if isinstance(param, ast.Subscript) else cx.evaluate(param)
+    if isinstance(source, Handle):
+        if shape is None:
+            raise ParseError("T.match_buffer needs a shape for a handle")
+        return make_parameter(cx, source, _layout(cx, shape, dtype, more, options))
+    source, region = region_of(cx, param if source is None else source)
+    shape = [Exact(span.extent, INT32) for span in region] if shape is None else shape
+    return _view(cx, source, region, _layout(cx, shape, dtype, more, options))
+
+
+def _view(cx: Translator, source: Buffer, region: list[tir.Range], layout: Layout) -> Buffer:
+    if source.value is None:
+        raise unsupported("T.match_buffer on an alias of another buffer's data")
+    for what, wanted, actual in (
+        ("dtype", layout.dtype, source.dtype),
+        ("scope", layout.scope, source.scope),
+    ):
+        if wanted and wanted != actual:
+            raise ParseError(f'a view has the {what} of its source, which is "{actual}" and not "{wanted}"')
+    dropped = len(region) - len(layout.shape)
+    extents = [ex.const(1)] * dropped + [extent.expr for extent in layout.shape]
+    if dropped < 0 or not all(_match(cx, extent, span.extent) for extent, span in zip(extents, region)):
+        wanted = ", ".join(str(extent.expr) for extent in layout.shape)
+        actual = ", ".join(str(span.extent) for span in region)
+        raise ParseError(f"the shape ({wanted}) does not match the region, whose extents are ({actual})")
+    region = [
+        span if extent.constant is None else tir.Range(span.start, span.start + extent)
+        for extent, span in zip(extents, region)
+    ]
+    strides = source.element_strides[dropped:]
+    offset = source.offset_of([span.start for span in region])
+    if not all(_match(cx, wanted, actual) for wanted, actual in zip(layout.strides or (), strides)):
+        raise ParseError(f"a view has the strides of its source, which are ({', '.join(map(str, strides))})")
+    if layout.offset is not None and cx.signature.free_variable(layout.offset):
+        _match(cx, layout.offset, offset)
+    op = cx.emit.add(tir.ViewOp("view", source.value, region, len(layout.shape)))
+    shape = tuple(Exact(extent, declared.dtype) for extent, declared in zip(op.shape, layout.shape))
+    return Buffer(op.result, shape, source.dtype, source.scope, strides, source.base or source, offset)
+
+
+def _match(cx: Translator, declared: Expr, actual: Expr) -> bool:
+    """Bind `declared` if it is a new variable. False if the two are known to differ."""
+    if (variable := cx.signature.free_variable(declared)) is not None:
+        cx.bind(variable, Exact(actual, variable.dtype))
+        return True
+    return declared.eq(actual) != FALSE
+
+
+def region_of(cx: Translator, node: Any) -> tuple[Buffer, list[tir.Range]]:
+    """`A[i, 0:4]`, or `A` for all of it."""
+    if not isinstance(node, ast.Subscript):
+        buffer = cx.evaluate(node, cx.buffer)
+        return buffer, [tir.Range(ex.const(0), extent) for extent in buffer.extents]
+    buffer, parts = cx.evaluate(node.value, cx.buffer), cx.subscripts(node.slice)
+    cx.at(node, buffer.check_rank, len(parts))
+    return buffer, [_span(cx, part, extent) for part, extent in zip(parts, buffer.extents)]
+
+
+def _span(cx: Translator, node: Any, extent: Expr) -> tir.Range:
+    if not isinstance(node, ast.Slice):
+        start = cx.index(node).expr
+        return tir.Range(start, start + 1)
+    start = ex.const(0) if node.lower is None else cx.index(node.lower).expr
+    span = tir.Range(start, extent if node.upper is None else cx.index(node.upper).expr)
+    if node.step is not None and cx.index(node.step).expr != 1:
+        raise ParseError("a region cannot have a step", cx.source.location(node.step))
+    if (span.extent.constant or 0) < 0:
+        raise ParseError("this region ends before it starts", cx.source.location(node))
+    return span
+
+
+def _flat(base: Buffer) -> Buffer:
+    return Buffer(None, (Exact(ex.const(0), INT32),), base.dtype, base=base, name=base.name)
+
+
+@builtin("load", lazy=True)
+def _load(cx: Translator, dtype: Any, var: Any, index: Any, predicate: Any = True) -> Scalar:
+    dtype = cx.evaluate(dtype, as_dtype)
+    flat, condition = _flat(cx.evaluate(var, lambda value: _memory(value, dtype))), cx.truth(predicate)
+
+    def load() -> Scalar:
+        return flat.load(cx.emit, [cx.index(index).expr])
+
+    return load() if condition.cond == TRUE else cx.emit.branch(condition, load, lambda: constant(0, dtype))
+
+
+@builtin("store", lazy=True)
+def _store(cx: Translator, var: Any, index: Any, value: Any, predicate: Any = True) -> None:
+    flat, condition = _flat(cx.evaluate(var, lambda value: _memory(value, None))), cx.truth(predicate).cond
+    outer = cx.emit.place
+    if condition != TRUE:
+        cx.emit.place = cx.emit.add(tir.IfOp(condition)).then_body
+    stored = cx.evaluate(value, lambda value: cx.emit.convert(value, flat.dtype))
+    flat.store(cx.emit, [cx.index(index).expr], stored)
+    cx.emit.place = outer

@@ -1,0 +1,73 @@
+"""What `T.name` and `T.name(...)` are to Python: records, which mean something once a kernel uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+# Every era's way to the vocabulary, from `tvm.script.tir` to `ty`, leads to the same place.
+_PACKAGES = frozenset(("script", "tir", "tirx", "s_tir", "ty", "ir"))
+
+
+class Symbol:
+    """A name in the vocabulary, such as `axis.remap`."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __getattr__(self, name: str) -> Symbol:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if not self.path:
+            return self if name in _PACKAGES else Symbol(name)
+        return Symbol(f"{self.path}.{name}")
+
+    def __call__(self, *args: Any, **keywords: Any) -> Deferred:
+        return Deferred(self.path, args, keywords)
+
+    def __getitem__(self, key: Any) -> Deferred:
+        return Deferred(self.path, key if isinstance(key, tuple) else (key,), {})
+
+    __iter__ = None
+
+    def __repr__(self) -> str:
+        return f"T.{self.path}".rstrip(".")
+
+
+ROOT = Symbol("")
+
+
+def _operator(path: str, reflected: bool = False) -> Callable[..., Any]:
+    return lambda *args: Deferred(path, args[::-1] if reflected else args, {})
+
+
+class Deferred:
+    """A call of a symbol. Operators make further calls, so a captured Python function can build an expression."""
+
+    def __init__(self, path: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.path, self.args, self.keywords = path, args, keywords
+
+    __add__, __radd__ = _operator("Add"), _operator("Add", True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
+    __mod__, __rmod__ = _operator("floormod"), _operator("floormod", True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __lshift__, __rlshift__ = _operator("shift_left"), _operator("shift_left", True)
+    __rshift__, __rrshift__ = _operator("shift_right"), _operator("shift_right", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ("LT", "LE", "GT", "GE"))
+    __eq__, __ne__ = _operator("EQ"), _operator("NE")
+    __neg__, __invert__, __abs__ = map(_operator, ("negative", "bitwise_not", "abs"))
+    __getitem__, astype = _operator("[]"), _operator("cast")
+    __hash__ = object.__hash__
+    __iter__ = None
+
+    def __bool__(self) -> bool:
+        raise TypeError("Python cannot branch on a value of the kernel; use T.if_then_else")
+
+    def __repr__(self) -> str:
+        return f"T.{self.path}(...)"

@@ -1,0 +1,77 @@
+"""The table of `T.` names. Each module of the frontend enters the ones that it defines."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from xtir.errors import ParseError
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+@dataclass
+class Builtin:
+    """`function` takes the translator and then the call's arguments: as syntax trees, if it is `lazy`."""
+
+    function: Callable[..., Any]
+    lazy: bool
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def call(self, path: str, translator: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        if "dtype" in keywords and "dtype" not in self.signature.parameters:
+            # Older scripts state the type of every call's result.
+            keywords = {key: value for key, value in keywords.items() if key != "dtype"}
+        try:
+            self.signature.bind(translator, *args, **keywords)
+        except TypeError as error:
+            params = [p.replace(annotation=p.empty) for p in self.signature.parameters.values()]
+            usage = f"the call is T.{path}{inspect.Signature(params[1:])}"
+            raise ParseError(f"wrong arguments for T.{path}: {error}", notes=[usage]) from None
+        return self.function(translator, *args, **keywords)
+
+
+_BUILTINS: dict[str, Builtin] = {}
+
+_NOT_YET = re.compile(
+    r"ramp|broadcast|shuffle|vscale|vector(low|high|combine)|call_\w+|(tvm|ptx|mma|simdgroup|cuda|nki)_\w+"
+    r"|access_ptr|address_of|type_annotation|allocate_?const|assume|ret|attr|realize|prefetch|undef|macro|inline"
+    r"|comm_reducer|reduce|iter_?var|q_multiply_shift_per_axis|hypot|ldexp|nextafter|isnullptr|ptr|target"
+    r"|get_active_lane_mask|dp4a|if|then|else|while|(break|continue)_loop|func_(name|ret)|buffer_var|bufferload"
+    r"|buffer_store|module_\w+|(u?int|b?float|bool)\d*(x\w+|_e\w+)",
+    re.IGNORECASE,
+)
+
+
+def builtin(*paths: str, lazy: bool = False) -> Callable[[_F], _F]:
+    def register(function: _F) -> _F:
+        _BUILTINS.update(dict.fromkeys(paths, Builtin(function, lazy)))
+        return function
+
+    return register
+
+
+def find_builtin(path: str) -> Builtin:
+    if path in _BUILTINS:
+        return _BUILTINS[path]
+    if _NOT_YET.fullmatch(path):
+        raise unsupported(f"T.{path}")
+    raise ParseError(f"unknown name 'T.{path}'" + suggestion(path, _BUILTINS, "T."))
+
+
+def unsupported(what: str) -> ParseError:
+    return ParseError(f"{what} is not supported yet")
+
+
+def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, [choice for choice in choices if isinstance(choice, str)], n=1)
+    return f"; did you mean '{prefix}{close[0]}'?" if close else ""

@@ -1,0 +1,131 @@
+"""`PrimFunc` and `IRModule`: what a user holds in place of the xDSL ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from io import StringIO
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+from xdsl.printer import Printer
+
+from xtir.dialects import tir
+from xtir.errors import ArgumentError, Error
+
+
+class UnknownFunctionError(Error, KeyError):
+    """A module has no function of that name."""
+
+
+def _mlir_text(op: Operation) -> str:
+    stream = StringIO()
+    Printer(stream).print_op(op)
+    return stream.getvalue()
+
+
+class PrimFunc:
+    """One kernel. `str()` gives its MLIR text."""
+
+    def __init__(self, op: tir.FuncOp) -> None:
+        self.op = op
+
+    @property
+    def name(self) -> str:
+        return self.op.name_hint
+
+    @property
+    def params(self) -> list[tir.Buffer | tir.Scalar]:
+        return self.op.params
+
+    def script(self) -> str:
+        """The function as TVMScript."""
+        from xtir.script.printer import print_function
+
+        return print_function(self.op)
+
+    def show(self) -> None:
+        print(self.script(), end="")
+
+    def __str__(self) -> str:
+        return _mlir_text(self.op)
+
+    def __repr__(self) -> str:
+        return f"<PrimFunc {self.name}({', '.join(param.name for param in self.params)})>"
+
+
+class IRModule:
+    """Kernels by name. Iterating gives the names, and `str()` the MLIR text."""
+
+    def __init__(self, op: ModuleOp | Mapping[str, PrimFunc]) -> None:
+        if not isinstance(op, ModuleOp):
+            if not isinstance(op, Mapping):
+                raise ArgumentError(f"a module is made from a dictionary of functions, not {_kind(op)}")
+            op = ModuleOp([_renamed(func, name) for name, func in op.items()])
+        self.op: ModuleOp = op
+
+    @property
+    def functions(self) -> dict[str, PrimFunc]:
+        return {op.name_hint: PrimFunc(op) for op in self.op.ops if isinstance(op, tir.FuncOp)}
+
+    def __getitem__(self, name: str) -> PrimFunc:
+        functions = self.functions
+        if name in functions:
+            return functions[name]
+        if name == "main" and len(functions) == 1:
+            return next(iter(functions.values()))
+        known = f"the functions are {', '.join(functions)}" if functions else "the module is empty"
+        raise UnknownFunctionError(f"there is no function named {name!r}; {known}")
+
+    def __contains__(self, name: object) -> bool:
+        functions = self.functions
+        return name in functions or (name == "main" and len(functions) == 1)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def script(self) -> str:
+        """The module as a TVMScript class."""
+        from xtir.script.printer import print_class
+
+        return print_class(self.op)
+
+    def show(self) -> None:
+        print(self.script(), end="")
+
+    def __str__(self) -> str:
+        return _mlir_text(self.op)
+
+    def __repr__(self) -> str:
+        return f"<IRModule {', '.join(self)}>"
+
+
+def _kind(value: object) -> str:
+    return f"a value of type {type(value).__name__}"
+
+
+def _renamed(func: PrimFunc, name: str) -> tir.FuncOp:
+    if not isinstance(func, PrimFunc) or not isinstance(name, str):
+        raise ArgumentError(f"a module maps names to PrimFuncs, but {name!r} has {_kind(func)}")
+    op = func.op.clone()
+    op.sym_name = StringAttr(name)
+    return op
+
+
+def as_module(program: PrimFunc | IRModule | tir.FuncOp | ModuleOp) -> ModuleOp:
+    """A copy of `program`, as a module that the caller may change."""
+    op = program.op if isinstance(program, PrimFunc | IRModule) else program
+    if isinstance(op, tir.FuncOp):
+        return ModuleOp([op.clone()])
+    if isinstance(op, ModuleOp):
+        return op.clone()
+    advice = "parse text with xtir.script.from_source, or decorate a def with @T.prim_func"
+    raise ArgumentError(f"expected a PrimFunc or an IRModule, not {_kind(op)}", notes=[advice])
+
+
+def parse_mlir(text: str, name: str = "<mlir>") -> IRModule:
+    """Parse and verify MLIR text. `name` is the file's name in errors."""
+    from xtir.dialects.mlir import parse_module
+
+    if not isinstance(text, str):
+        raise ArgumentError(f"expected MLIR text, not {_kind(text)}")
+    return IRModule(parse_module(text, name))
