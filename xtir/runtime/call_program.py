@@ -1,7 +1,7 @@
 """A signature's checks as a short program for `native/call.ll`.
 
-The program may decline a valid call, which then takes the Python checks. It must never accept a call that they
-refuse, nor give the kernel other values than they would.
+The program may decline a valid call, which then takes the Python checks. It must never accept a call that
+they refuse, nor give the kernel other values than they would.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _DISTINCT, _AXES = 2, 3
 
 
 class _Op(IntEnum):
-    """a, b and c are registers, and d, e and f constants. A step that fails or overflows declines the call."""
+    """a, b and c are registers, and d, e and f constants. A step that fails or overflows declines."""
 
     ACCEPT = 0
     EQUAL = 1  # a == b

@@ -69,7 +69,7 @@ def _method() -> _MethodDef | None:
 
 
 def _layout_is_known() -> bool:
-    """Whether arrays are laid out as `call.ll` reads them. In a free-threaded Python, for one, they are not."""
+    """Whether arrays are laid out as `call.ll` reads them. In a free-threaded Python they are not."""
     array = np.empty((3, 5), ">i2")
     seen, dtype = _Array.from_address(id(array)), _DType.from_address(id(array.dtype))
     return (

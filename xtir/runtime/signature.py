@@ -163,7 +163,7 @@ def _order_sizes(
     equations = list(_equations(parameters))
     mentioned = {key for *_, expr in equations for key in expr.variables}
     extents = {key for *_, is_stride, expr in equations if not is_stride for key in expr.variables}
-    unknown = {size.value.index: size for size in func.sizes}
+    unknown = dict(enumerate(func.sizes, start=len(parameters)))
     ordered: list[Size] = []
     for position, size in list(unknown.items()):
         if position not in mentioned and size.value.first_use is None:

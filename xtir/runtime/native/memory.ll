@@ -42,11 +42,12 @@ search:
   br i1 %exhausted, label %miss, label %compare
 
 compare:
-  ; A block fits if it is up to twice as large; for a smaller one, the excess wraps around.
+  ; A block fits if it is up to an eighth larger; for a smaller one, the excess wraps around.
   %size.at = getelementptr %Header, ptr %block, i32 0, i32 1
   %size = load i64, ptr %size.at
   %excess = sub i64 %size, %bytes
-  %fits = icmp ule i64 %excess, %bytes
+  %slack = lshr i64 %bytes, 3
+  %fits = icmp ule i64 %excess, %slack
   br i1 %fits, label %hit, label %search
 
 hit:
