@@ -190,7 +190,6 @@ def test_an_assertion_keeps_its_message_as_text():
     ("op", "named"),
     [
         ("%x = tir.lanes : vector<4xindex>", "vector<4xindex>"),
-        ("%x = arith.constant 1 : i4", "i4"),
         ("scf.if %flag { }", "scf.if"),
     ],
 )

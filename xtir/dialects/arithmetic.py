@@ -7,16 +7,26 @@ saturates, and NaN gives 0. A float16 or bfloat16 operation computes in float32 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, LocationAttr, i1
+from xdsl.dialects.builtin import (
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    LocationAttr,
+    MemRefType,
+    VectorType,
+    i1,
+)
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
-from xtir.dialects.dtypes import dtype_of, lanes_of, scalar_type, with_lanes
+from xtir.dialects.dtypes import INDEX, dtype_of, find_dtype, lanes_of, scalar_type, with_lanes
 from xtir.dialects.vector_ops import ARITH_OPS, PREDICATES
 
 _OpT = TypeVar("_OpT", bound=Operation)
@@ -50,14 +60,47 @@ LANEWISE = (
 )
 """Every supported op but `arith.constant`. Each works on vectors lane by lane."""
 
+_WIDTH_RULES = {
+    "arith.extf": (operator.gt, "wider than"),
+    "arith.truncf": (operator.lt, "narrower than"),
+    "arith.bitcast": (operator.eq, "as wide as"),
+}
 _CLASSES = ARITH_OPS | {op.name: op for op in math.Math.operations}
+
+
+def verify_arithmetic(op: Operation, inside_function: bool) -> None:
+    """What xDSL's verifiers let through: predicates, widths of casts, and types of values in a function."""
+    if op.name in PREDICATES and _predicate_number(op) not in range(len(PREDICATES[op.name])):
+        raise VerifyException("unknown predicate")
+    if not inside_function:
+        return
+    for type in op.result_types:
+        if not isinstance(type, MemRefType) and not _is_value_type(type):
+            raise VerifyException(f"values of type {type} are not supported")
+    if op.name in _WIDTH_RULES:
+        holds, word = _WIDTH_RULES[op.name]
+        if not holds(dtype_of(op.results[0].type).bits, dtype_of(op.operands[0].type).bits):
+            raise VerifyException(f"the result must be {word} the operand")
+
+
+def _is_value_type(type: Attribute) -> bool:
+    if isinstance(type, VectorType) and (
+        type.element_count() < 1 or type != with_lanes(type.element_type, lanes_of(type))
+    ):
+        return False
+    dtype = find_dtype(type)
+    return dtype is not None and scalar_type(type) in (dtype.value_type, INDEX)
+
+
+def _predicate_number(op: Operation) -> int:
+    number = op.properties["predicate"]
+    assert isinstance(number, IntegerAttr)
+    return number.value.data
 
 
 def predicate_of(op: Operation) -> str:
     """The word, such as `slt` or `oeq`, of an `arith.cmpi` or `arith.cmpf`."""
-    number = op.properties["predicate"]
-    assert isinstance(number, IntegerAttr)
-    return PREDICATES[op.name][number.value.data]
+    return PREDICATES[op.name][_predicate_number(op)]
 
 
 def constant_of(value: SSAValue) -> int | float | None:

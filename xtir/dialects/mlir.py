@@ -14,8 +14,11 @@ from xdsl.traits import IsolatedFromAbove
 from xdsl.utils import exceptions
 
 from xtir.dialects import tir, vector_ops
+from xtir.dialects.arithmetic import verify_arithmetic
 from xtir.dialects.locations import location_attr, location_of
 from xtir.errors import Error, Location, Note, ParseError, SourceFile
+
+_EXPLAINED = (Error, exceptions.ParseError, RecursionError, MemoryError)
 
 
 def make_context(allow_unregistered: bool = False) -> Context:
@@ -41,8 +44,10 @@ class _LocatingParser(Parser):
         location = self.locate(self.pos)
         try:
             op = super().parse_operation()
-        except (exceptions.DiagnosticException, ValueError, OverflowError) as error:
-            # Attributes verify as they are made, far from any position.
+        except _EXPLAINED:
+            raise
+        except Exception as error:
+            # Attributes verify as they are made, far from any position, and some dialects merely assert.
             raise ParseError(_first_line(error), location) from None
         if not isinstance(op.location, FileLineColLoc):
             op.location = location_attr(location)
@@ -63,12 +68,16 @@ def parse_module(text: str, name: str = "<mlir>", context: Context | None = None
         raise ParseError(error.msg, Location(SourceFile(name, text), line, column)) from None
     except RecursionError:
         raise ParseError("this is nested too deeply", parser and parser.locate(parser.pos)) from None
+    except _EXPLAINED:
+        raise
+    except Exception as error:
+        raise ParseError(_first_line(error), parser and parser.locate(parser.pos)) from None
     verify(module)
     return module
 
 
 def _first_line(error: BaseException) -> str:
-    return " ".join(str(error).split("\n\n")[0].split())
+    return " ".join(str(error).split("\n\n")[0].split()) or "this is malformed"
 
 
 def verify(root: Operation, error: type[Error] = ParseError) -> None:
@@ -95,7 +104,12 @@ def _verify(op: Operation, visible: set[SSAValue], error: type[Error], inside_fu
     try:
         if not isinstance(op, ModuleOp):
             op.verify(verify_nested_ops=False)
-    except exceptions.VerifyException as failure:
+            verify_arithmetic(op, inside_function)
+        elif [len(region.blocks) for region in op.regions] != [1]:
+            raise refuse("a module has one region of one block")
+    except _EXPLAINED:
+        raise
+    except Exception as failure:
         raise refuse(_first_line(failure)) from None
     if op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
         visible = set()

@@ -11,7 +11,6 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from xtir.analysis.interpreter import _memory
@@ -20,7 +19,7 @@ from xtir.analysis.interpreter._scalar_ops import floordiv, floormod, meaning_of
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.arithmetic import LANEWISE, constant_of
-from xtir.dialects.dtypes import INDEX, dtype_of, find_dtype
+from xtir.dialects.dtypes import dtype_of, lanes_of
 from xtir.dialects.locations import location_of
 from xtir.errors import CompileError, KernelError
 
@@ -57,10 +56,9 @@ def _tuple(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-def _check_types(op: Operation, values: Iterable[SSAValue]) -> None:
-    for type in (value.type for value in values):
-        dtype = find_dtype(type)
-        if not isinstance(type, MemRefType) and type not in (INDEX, dtype and dtype.value_type):
+def _refuse_vectors(op: Operation) -> None:
+    for type in op.result_types:
+        if lanes_of(type) is not None:
             raise CompileError(f"the interpreter does not support values of type {type}", location_of(op))
 
 
@@ -156,7 +154,7 @@ class _Translator:
         for op in body.ops:
             if isinstance(op, tir.YieldOp):
                 return _tuple(self._names[value] for value in op.values)
-            _check_types(op, op.results)
+            _refuse_vectors(op)
             self._op(op)
         return "()"
 
