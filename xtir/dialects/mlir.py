@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from itertools import accumulate
 
@@ -40,10 +41,25 @@ class _LocatingParser(Parser):
         line = bisect_right(self.line_starts, min(position, len(self.file.text)))
         return Location(self.file, line, position - self.line_starts[line - 1] + 1)
 
+    def _place_of(self, error: exceptions.ParseError, op_start: int) -> Location:
+        """xDSL points at the next token, which may be on the line of the next op."""
+        if error.msg.startswith("Operation ") and "is not registered" in error.msg:
+            return self.locate(op_start)
+        before = self.file.text[op_start : error.span.start]
+        if error.span.start == self.pos and "\n" in before and not before.rpartition("\n")[2].strip():
+            code = re.sub(
+                r'("(?:[^"\\\n]|\\.)*")|//.*', lambda found: found[1] or " " * len(found[0]), before
+            )
+            return self.locate(op_start + len(code.rstrip()))
+        return self.locate(error.span.start)
+
     def parse_operation(self) -> Operation:
-        location = self.locate(self.pos)
+        start = self.pos
+        location = self.locate(start)
         try:
             op = super().parse_operation()
+        except exceptions.ParseError as error:
+            raise ParseError(error.msg, self._place_of(error, start)) from None
         except _EXPLAINED:
             raise
         except Exception as error:
@@ -115,7 +131,7 @@ def _verify(op: Operation, visible: set[SSAValue], error: type[Error], inside_fu
         visible = set()
     for region in op.regions:
         # Order alone gives dominance only where there are no branches.
-        defined = [arg for block in region.blocks for arg in block.args]
+        defined: list[SSAValue] = [arg for block in region.blocks for arg in block.args]
         if len(region.blocks) > 1:
             defined += [result for child in region.walk() for result in child.results]
         visible.update(defined)
