@@ -1,0 +1,191 @@
+"""What every command shares: the common options, how diagnostics show, and the exit codes.
+
+What takes long to import is imported late, so that `--help` and Ctrl-C answer at once.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from xtir.errors import CompileWarning, Diagnostic, Error
+from xtir.tools._source import Source, read_source
+from xtir.tools._timing import Timer
+
+if TYPE_CHECKING:
+    from xdsl.context import Context
+    from xdsl.dialects.builtin import ModuleOp
+
+    from xtir.tools._passes import Passes
+    from xtir.tools._pipeline import Pipeline
+
+INPUT_FAULT, OUR_BUG = 1, 70
+# What a shell reports for a process that the signal has ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def say(text: object) -> None:
+    """Print a line on stderr."""
+    if sys.stderr is not None:
+        print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def handling_warnings(handle: Callable[[Diagnostic], None]) -> Iterator[None]:
+    """Hand each distinct warning of xtir's to `handle`. Other warnings show as usual."""
+    seen: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any) -> None:
+        if not isinstance(message, Diagnostic):
+            show_other(message, *details)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            handle(message)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", CompileWarning)
+        warnings.showwarning = show
+        yield
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # pyright: ignore
+        from importlib.metadata import version
+
+        print(f"{parser.prog} {version('xtir')} (xDSL {version('xdsl')}, llvmlite {version('llvmlite')})")
+        parser.exit()
+
+
+class Command:
+    """A subclass adds its options and does its job. `main` turns whatever happens into an exit code."""
+
+    name: ClassVar[str]
+    args: argparse.Namespace
+
+    def __init__(self) -> None:
+        self.timer = Timer()
+        self._source: Source | None = None
+        self.parser = argparse.ArgumentParser(self.name, description=self.__doc__, allow_abbrev=False)
+        add = self.parser.add_argument
+        add("file", nargs="?", metavar="FILE", help="MLIR or TVMScript; - or nothing reads stdin")
+        add("-f", "--from", dest="language", choices=("mlir", "tvmscript"), help="the language of FILE")
+        add(
+            *("-p", "--passes"),
+            action="append",
+            default=[],
+            metavar="PIPELINE",
+            help="passes to run, such as 'tir-split{loop=i factors=-1,32},cse'; may be repeated",
+        )
+        add(
+            "--load",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="execute this file and register the passes that it defines; may be repeated",
+        )
+        add("--target", default="llvm", help="such as 'llvm -mcpu=haswell' (default: this machine)")
+        add("--check-bounds", action="store_true", help="compile a check into every access")
+        add("--print-ir-after-all", action="store_true", help="print the IR on stderr after each pass")
+        add("--allow-unregistered-dialect", action="store_true", help="accept unknown ops in generic form")
+        add("--timing", action="store_true", help="print the time of each step on stderr")
+        add("--version", action=_Version, nargs=0, help="print the version")
+
+    def run(self) -> int:
+        raise NotImplementedError
+
+    def read_input(self) -> Source:
+        if self.args.file is None and sys.stdin is not None and sys.stdin.isatty():
+            self.parser.error("no input: give a FILE, or - to read the terminal")
+        self._source = read_source(self.args.file or "-", self.args.language)
+        return self._source
+
+    @cached_property
+    def _context(self) -> Context:
+        from xtir.dialects.mlir import make_context
+
+        return make_context(self.args.allow_unregistered_dialect)
+
+    @cached_property
+    def passes(self) -> Passes:
+        from xtir.tools._passes import Passes
+
+        return Passes(self.args.load)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        from xtir.tools._pipeline import Pipeline
+
+        return Pipeline(self.args.passes, self.passes)
+
+    def parse(self, source: Source) -> ModuleOp:
+        context = self._context
+        with self.timer.step("parse"):
+            return source.parse(context)
+
+    def transform(self, module: ModuleOp) -> ModuleOp:
+        """Run the pipeline on `module`, in place."""
+        if self.args.passes or self.args.load:
+            show = say if self.args.print_ir_after_all else None
+            self.pipeline.run(self._context, module, self.timer, show)
+        return module
+
+    def main(self, argv: Sequence[str] | None) -> int:
+        words = list(sys.argv[1:] if argv is None else argv)
+        try:
+            try:
+                self.args = self.parser.parse_intermixed_args(words)
+                with handling_warnings(say):
+                    code = self.run()
+                if self.args.timing:
+                    say(self.timer.report())
+                return code
+            except Error as error:
+                say(error)
+                return INPUT_FAULT
+        except SystemExit as request:
+            return request.code if isinstance(request.code, int) else INPUT_FAULT
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except BrokenPipeError:
+            return _PIPE_CLOSED
+        except Exception as bug:
+            self._report_bug(bug, shlex.join([self.name, *words]))
+            return OUR_BUG
+        finally:
+            _drop_unwritable_output()
+
+    def _report_bug(self, bug: Exception, command: str) -> None:
+        import tempfile
+        import traceback
+
+        say(f"{self.name}: internal error: {type(bug).__name__}: {bug}")
+        source = self._source or Source("", "", "mlir")
+        details = f"This input crashed:\n{command}\n\n{''.join(traceback.format_exception(bug))}"
+        # The comments go last, so that the input keeps its line numbers.
+        comments = "".join(f"{source.comment} {line}\n" for line in details.splitlines())
+        try:
+            descriptor, path = tempfile.mkstemp(source.suffix, f"{self.name}-crash-")
+            with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(f"{source.text}\n{comments}")
+        except OSError as failure:
+            say(f"note: this is a bug in xtir; no reproducer could be written ({failure})\n{comments}")
+        else:
+            say(f"note: this is a bug in xtir; please report it with the reproducer {path}")
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes both streams again as it exits, and complains aloud if it cannot."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

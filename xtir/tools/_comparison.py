@@ -1,0 +1,108 @@
+"""`tir-run --check`: how close a compiled result must be to the interpreter's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.ir import Operation
+
+from xtir.dialects import tir
+from xtir.dialects.arithmetic import LANEWISE
+from xtir.dialects.dtypes import dtype_of
+from xtir.dialects.expr import Expr
+from xtir.dialects.locations import location_of
+from xtir.dialects.rewrite import ancestors, descendants, find_all
+from xtir.errors import Error
+
+_EPSILONS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_EXACT = ("arith.select", "arith.extf", "arith.bitcast")
+# Fewer cells than this say too little about the size of the terms that cancelled in them.
+_FEW_CELLS = 16
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float may be off by `relative` times its own size, or its array's typical size if that is more."""
+
+    relative: float
+    reduction_length: int
+
+    @staticmethod
+    def of(func: tir.FuncOp, evaluate: Callable[[Expr], int | None]) -> Tolerance:
+        rounding = [op for op in descendants(func) if op.name in LANEWISE or isinstance(op, tir.CallOp)]
+        types = {dtype_of(op.results[0].type).name for op in rounding if op.name not in _EXACT}
+        epsilon = max((_EPSILONS.get(name, 0.0) for name in types), default=0.0)
+        length = _reduction_length(func, evaluate)
+        # The worst case in a 16-bit type would accept anything, so those get the likely error instead.
+        return Tolerance(
+            2 * math.sqrt(length) * epsilon + (length + 64) * min(epsilon, _EPSILONS["float32"]), length
+        )
+
+
+def _reduction_length(func: tir.FuncOp, evaluate: Callable[[Expr], int | None]) -> int:
+    """The most stores for each cell of a buffer, capped by the size of the largest argument."""
+    shapes = [
+        [evaluate(n) or 0 for n in param.shape] for param in func.params if isinstance(param, tir.Buffer)
+    ]
+    longest = max((extent for shape in shapes for extent in shape), default=1)
+
+    def stores_per_cell(store: tir.StoreOp) -> int:
+        buffer = store.buffer
+        while isinstance(buffer.owner, tir.ViewOp):
+            buffer = buffer.owner.source
+        loops = [
+            loop
+            for loop in ancestors(store)
+            if isinstance(loop, tir.ForOp | tir.WhileOp)
+            and not (isinstance(buffer.owner, Operation) and loop.is_ancestor(buffer.owner))
+        ]
+        trips = math.prod(
+            (isinstance(loop, tir.ForOp) and evaluate(loop.extent)) or longest for loop in loops
+        )
+        return trips // math.prod(evaluate(extent) or 1 for extent in tir.buffer_of(buffer).shape)
+
+    most = max(map(stores_per_cell, find_all(func, tir.StoreOp)), default=1)
+    return max(min(most, max(map(math.prod, shapes), default=1)), 1)
+
+
+def _typical_size(arrays: Sequence[np.ndarray]) -> float:
+    """Among distinct values, so that zeros and fill values such as -1e9 count once."""
+    sizes = np.unique(np.abs(np.concatenate([array.astype(np.float64).ravel() for array in arrays])))
+    sizes = sizes[np.isfinite(sizes)]
+    return float(sizes[(len(sizes) - 1) * 9 // 10]) if len(sizes) else 0.0
+
+
+def compare(func: tir.FuncOp, got: Sequence[object], want: Sequence[object], tolerance: Tolerance) -> None:
+    """Raise an error that names the first cell that differs, in any array."""
+    pairs = [
+        (param, a, b)
+        for param, a, b in zip(func.params, got, want)
+        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    ]
+    for param, actual, expected in pairs:
+        right, allowed = actual == expected, np.zeros(expected.shape)
+        if param.dtype.kind == "float" and not right.all():
+            floats = [array for other, _, array in pairs if other.dtype.kind == "float"]
+            typical = _typical_size(floats if expected.size < _FEW_CELLS else [expected])
+            with np.errstate(all="ignore"):
+                a, b = actual.astype(np.float64), expected.astype(np.float64)
+                allowed = tolerance.relative * np.maximum(np.abs(np.where(np.isfinite(b), b, 0)), typical)
+                right = right | (np.abs(a - b) <= allowed) | (np.isnan(a) & np.isnan(b))
+        if not right.all():
+            index = np.unravel_index(np.argmin(right), expected.shape)
+            cell = f"{param.name}[{', '.join(map(str, index))}]"
+            notes = [
+                f"{expected.size - np.count_nonzero(right)} of {expected.size} cells of {param.name} differ"
+            ]
+            if param.dtype.kind == "float":
+                length = tolerance.reduction_length
+                notes.append(
+                    f"this one may be off by {allowed[index]:.3g}, for reductions of length {length}"
+                )
+            message = (
+                f"check failed: {cell} is {actual[index]!s}, but the interpreter gives {expected[index]!s}"
+            )
+            raise Error(message, location_of(func), notes)

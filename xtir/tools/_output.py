@@ -1,0 +1,60 @@
+"""Output that is written whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import sys
+from contextlib import suppress
+
+from xtir.errors import Error
+
+
+def write_text(path: str, text: str) -> None:
+    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+
+
+def write_bytes(path: str, data: bytes) -> None:
+    """Write to a file, or to stdout for `-`. A file that exists keeps its mode, and a symlink stays one."""
+    try:
+        if path in ("-", "/dev/stdout"):
+            _write_stdout(data)
+        elif os.path.isfile(path) or not (os.path.exists(path) or path.endswith(os.sep)):
+            _replace(os.path.realpath(path), data)
+        else:
+            # A device or a pipe cannot be replaced, and a directory fails here with the right reason.
+            with open(path, "wb") as file:
+                file.write(data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot write {'<stdout>' if path == '-' else path}: {error.strerror}") from None
+
+
+def _write_stdout(data: bytes) -> None:
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+    sys.stdout.flush()
+    # An unbuffered stream may take only a part.
+    while data:
+        data = data[sys.stdout.buffer.write(data) :]
+    sys.stdout.buffer.flush()
+
+
+def _replace(path: str, data: bytes) -> None:
+    mode = None
+    with suppress(FileNotFoundError):
+        mode = stat.S_IMODE(os.stat(path).st_mode)
+        # A rename would ignore that the file is read-only.
+        os.close(os.open(path, os.O_WRONLY))
+    draft = os.path.join(os.path.dirname(path), f".xtir-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            if mode is not None:
+                os.chmod(draft, mode)
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)

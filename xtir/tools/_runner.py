@@ -1,0 +1,170 @@
+"""One function of a module, compiled and run: the work of `tir-run`."""
+
+from __future__ import annotations
+
+import signal
+import statistics
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+import xtir
+from xtir.analysis import interpreter
+from xtir.analysis.accesses import written_parameters
+from xtir.dialects import tir
+from xtir.dialects.expr import var
+from xtir.errors import Error, KernelError, Note
+from xtir.runtime.arguments import bind_arguments
+from xtir.runtime.signature import Signature
+from xtir.script.function import IRModule
+from xtir.tools._arguments import Arguments
+from xtir.tools._array_files import read_arrays
+from xtir.tools._comparison import Tolerance, compare
+from xtir.tools._data_use import data_use
+from xtir.tools._timing import Timer
+
+_BENCH_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 0.5, 3, 10_000
+_DEFAULT_INDEX_LIMIT = 16
+
+
+def find_function(module: ModuleOp, name: str | None) -> tir.FuncOp:
+    """The function of that name. With no name, the only one, or else `main`."""
+    functions = {op.name_hint: op for op in module.ops if isinstance(op, tir.FuncOp)}
+    if not functions:
+        raise Error("there is no tir.func to run")
+    if len(functions) == 1 and name in (None, "main"):
+        return next(iter(functions.values()))
+    if (name or "main") not in functions:
+        problem = f"there is no function named {name}" if name else "choose a function with --function NAME"
+        raise Error(problem, notes=[f"the functions are {', '.join(functions)}"])
+    return functions[name or "main"]
+
+
+def same_signature(a: tir.FuncOp, b: tir.FuncOp) -> bool:
+    first, second = ([replace(param, name="") for param in Signature.of(f, ()).parameters] for f in (a, b))
+    return first == second
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Python's own handler would make Ctrl-C wait for the kernel to return."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is not signal.default_int_handler or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+class Runner:
+    def __init__(
+        self,
+        func: tir.FuncOp,
+        numbers: Sequence[tuple[str, str]],
+        inputs: Sequence[str],
+        seed: int,
+        target: str,
+        timer: Timer,
+    ) -> None:
+        self._func, self._seed, self._target, self._timer = func, seed, target, timer
+        self._outputs = sorted(written_parameters(func))
+        self._signature = Signature.of(func, self._outputs)
+        self._arguments = Arguments(func, self._signature, numbers, read_arrays(self._signature, inputs))
+        self._kernels: dict[bool, Callable[..., None]] = {}
+        self._index_limit = None
+        use = data_use(func)
+        self.steered_by_data = use.steers
+        self.all_given = self._arguments.all_given
+        scalars = [arg for arg in (*func.params, *func.sizes) if isinstance(arg, tir.Scalar)]
+        self.has_free_integers = any(scalar.dtype.kind != "float" for scalar in scalars)
+        if use.steers:
+            extents = filter(None, map(self._arguments.evaluate, use.indexed_extents))
+            self._index_limit = max(min(extents, default=_DEFAULT_INDEX_LIMIT), 1)
+
+    def _kernel(self, check_bounds: bool) -> Callable[..., None]:
+        if check_bounds not in self._kernels:
+            with self._timer.step("build"):
+                alone = IRModule(ModuleOp([self._func.clone()]))
+                self._kernels[check_bounds] = xtir.build(alone, self._target, check_bounds=check_bounds)
+        return self._kernels[check_bounds]
+
+    def _on_new_arguments(self, call: Callable[[list[Any]], None]) -> list[Any]:
+        """Random indices that lead out of bounds are drawn again from a smaller range."""
+        first_failure = None
+        while True:
+            values = self._arguments.make(self._seed, self._index_limit)
+            try:
+                call(values)
+                return values
+            except KernelError as error:
+                first_failure = first_failure or error
+                if self._index_limit is None or self.all_given:
+                    raise
+                if self._index_limit == 1:
+                    first_failure.notes.append(Note("the indices were random; give real ones with --input"))
+                    raise first_failure from None
+                self._index_limit //= 2
+
+    def run(self, check_bounds: bool) -> list[Any]:
+        """The arguments after a call."""
+        kernel = self._kernel(check_bounds)
+        with self._timer.step("run"), _interruptible():
+            return self._on_new_arguments(lambda values: kernel(*values))
+
+    def check(self, reference: tir.FuncOp, check_bounds: bool) -> tuple[list[Any], Tolerance]:
+        """As `run`, but raises unless the interpreter gives the same for `reference`."""
+        kernel, signature = self._kernel(check_bounds), Signature.of(reference, written_parameters(reference))
+        # The interpreter goes first, since it survives an access that is out of bounds.
+        with self._timer.step("interpret"):
+            want = self._on_new_arguments(
+                lambda values: interpreter.run(reference, bind_arguments(signature, values))
+            )
+        got = self._arguments.make(self._seed, self._index_limit)
+        with self._timer.step("run"), _interruptible():
+            kernel(*got)
+        renamed = {old: var(new) for old, new in zip(reference.body.args, self._func.body.args)}
+        tolerance = Tolerance.of(reference, lambda expr: self._arguments.evaluate(expr.substitute(renamed)))
+        compare(reference, got, want, tolerance)
+        return got, tolerance
+
+    def bench(self, check_bounds: bool) -> str:
+        kernel, values = self._kernel(check_bounds), self._arguments.make(self._seed, self._index_limit)
+        # Each run starts from the same outputs, or a kernel that works in place would drift.
+        starts = [(values[position], values[position].copy()) for position in self._outputs]
+        times: list[float] = []
+        deadline = perf_counter() + _BENCH_SECONDS
+        with _interruptible():
+            while len(times) < _FEWEST_RUNS or (len(times) < _MOST_RUNS and perf_counter() < deadline):
+                for array, start in starts:
+                    array[...] = start
+                began = perf_counter()
+                kernel(*values)
+                times.append(perf_counter() - began)
+        best, median = _duration(min(times)), _duration(statistics.median(times))
+        return f"best {best}, median {median} over {len(times)} runs" + ", with bounds checks" * check_bounds
+
+    def outputs(self, values: Sequence[Any]) -> dict[str, np.ndarray]:
+        return {self._signature.name_at(position): values[position] for position in self._outputs}
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.3f} {unit}"
+
+
+def summary(name: str, array: np.ndarray) -> str:
+    first = ", ".join(map(str, array.flat[:6])) + ", ..." * (array.size > 6)
+    text = f"{name}: {array.dtype}{list(array.shape)} = [{first}]"
+    if array.size <= 6:
+        return text
+    with np.errstate(all="ignore"):
+        return f"{text}, min {array.min()!s}, max {array.max()!s}, mean {array.astype(np.float64).mean():.6g}"

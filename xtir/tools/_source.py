@@ -1,0 +1,118 @@
+"""A command's input: its text, its language and its chunks."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+import sys
+import tokenize
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xtir.errors import Error, Location, ParseError, SourceFile
+
+if TYPE_CHECKING:
+    from xdsl.context import Context
+    from xdsl.dialects.builtin import ModuleOp
+
+_LANGUAGES = {".mlir": "mlir", ".py": "tvmscript"}
+_PYTHON_LINE = re.compile(
+    r"^[ \t]*(def \w|class \w|import \w|from \S+ import |@[\w.]*prim_func)", re.MULTILINE
+)
+_SEPARATOR = re.compile(r"^[ \t]*(?://|#) ?-----[ \t]*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    declared_language: str | None = None
+
+    @property
+    def is_script(self) -> bool:
+        if self.declared_language is None:
+            return _PYTHON_LINE.search(self.text) is not None
+        return self.declared_language == "tvmscript"
+
+    @property
+    def comment(self) -> str:
+        return "#" if self.is_script else "//"
+
+    @property
+    def suffix(self) -> str:
+        return ".py" if self.is_script else ".mlir"
+
+    def chunks(self) -> list[Source]:
+        """The parts between `// -----` or `# -----` lines. Blank lines in front keep their line numbers."""
+        chunks, lines_before = [], 0
+        for part in _SEPARATOR.split(self.text):
+            chunk = replace(self, text="\n" * lines_before + part)
+            # A chunk of comments alone, such as a test's header, is an empty module in either language.
+            if all(is_blank_or_comment(line) for line in part.split("\n")):
+                chunk = _CommentChunk(self.name, chunk.text)
+            chunks.append(chunk)
+            lines_before += part.count("\n")
+        return chunks
+
+    def parse(self, context: Context) -> ModuleOp:
+        if not self.is_script:
+            from xtir.dialects.mlir import parse_module
+
+            return parse_module(self.text, self.name, context)
+        from xtir.script import from_source
+        from xtir.script.function import as_module
+
+        return as_module(from_source(self.text, self.name))
+
+
+class _CommentChunk(Source):
+    def parse(self, context: Context) -> ModuleOp:
+        return Source(self.name, "", "mlir").parse(context)
+
+
+def is_blank_or_comment(line: str) -> bool:
+    # In MLIR, `#name = ...` defines an alias.
+    return re.match(r"\s*($|//|#(?![\w.]+\s*=))", line) is not None
+
+
+def read_source(path: str, language: str | None = None) -> Source:
+    """Read a file, or stdin for `-`. Without a `language`, the suffix or else the text tells it."""
+    name = "<stdin>" if path == "-" else path
+    try:
+        data = Path(path).read_bytes() if path != "-" else sys.stdin.buffer.read() if sys.stdin else b""
+    except OSError as error:
+        raise Error(f"cannot read {name}: {error.strerror}") from None
+    return Source(name, _decode(data, name), language or _LANGUAGES.get(Path(path).suffix.lower()))
+
+
+def _decode(data: bytes, name: str) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    else:
+        try:
+            encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+            b"x".decode(encoding, "ignore")
+        except (SyntaxError, LookupError, ValueError):
+            encoding = "utf-8"
+    try:
+        text = _with_newlines(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        before = _with_newlines(error.object[: error.start].decode(encoding, "replace"))
+        message = (
+            f"this is not {error.encoding.upper()} text: byte 0x{error.object[error.start]:02x} is invalid"
+        )
+        raise ParseError(message, _end_of(before, name), ["save the file as UTF-8"]) from None
+    if "\0" in text:
+        raise ParseError("this is not text: it holds a NUL byte", _end_of(text[: text.index("\0")], name))
+    return text
+
+
+def _with_newlines(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _end_of(text: str, name: str) -> Location:
+    """The line is not quoted, since it may be binary."""
+    return Location(SourceFile(name), text.count("\n") + 1, len(text) - text.rfind("\n"))

@@ -1,0 +1,119 @@
+"""The `tir-run` command."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import xtir
+from xtir.errors import CompileError, Error
+from xtir.tools._command import Command, say
+from xtir.tools._output import write_text
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from xtir.dialects import tir
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return _Run().main(argv)
+
+
+def _assignments(text: str) -> list[tuple[str, str]]:
+    pairs = [part.partition("=") for part in text.split(",")]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise argparse.ArgumentTypeError(f'expected NAME=VALUE, not "{text}"')
+    return [(name.strip(), value.strip()) for name, _, value in pairs]
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f'expected a whole number, not "{text}"')
+    return int(text)
+
+
+class _Run(Command):
+    """Compile a function and run it, on seeded random arrays or on .npy and .npz files."""
+
+    name = "tir-run"
+
+    def __init__(self) -> None:
+        super().__init__()
+        add = self.parser.add_argument
+        add("arrays", nargs="*", default=[], metavar="ARRAYS", help="as --input")
+        add("--function", metavar="NAME", help="which function to run (default: the only one, or main)")
+        add("--check", action="store_true", help="compare with the interpreter on FILE before the passes")
+        add("--bench", action="store_true", help="print the best and the median time of a call")
+        add(
+            *("--size", "--arg"),
+            dest="numbers",
+            action="extend",
+            default=[],
+            type=_assignments,
+            metavar="NAME=VALUE",
+            help="a symbolic size or a scalar parameter; may be repeated",
+        )
+        add(
+            *("-i", "--input"),
+            action="append",
+            default=[],
+            metavar="NAME=FILE",
+            help="an argument from an .npy file; or FILE.npz alone, by parameter name; may be repeated",
+        )
+        add("-o", "--output", metavar="OUT.npz", help="save the outputs, whole or not at all")
+        add("--seed", type=_natural, default=0, help="for the random arguments (default: 0)")
+        add("--threads", type=_natural, metavar="N", help="for parallel loops (default: all cores)")
+        add("--auto", action="store_true", help="schedule automatically (not supported yet)")
+
+    def run(self) -> int:
+        args = self.args
+        if args.auto:
+            raise CompileError("--auto is not supported yet", notes=["give a schedule with -p"])
+        module = self.parse(self.read_input())
+
+        from xtir.tools._array_files import write_arrays
+        from xtir.tools._runner import Runner, find_function, summary
+
+        if args.threads is not None:
+            xtir.set_num_threads(args.threads)
+        original = module.clone()
+        func = find_function(self.transform(module), args.function)
+        runner = Runner(func, args.numbers, [*args.arrays, *args.input], args.seed, args.target, self.timer)
+        trusted = args.bench and not args.check and runner.all_given
+        check_bounds = args.check_bounds or (runner.steered_by_data and not trusted)
+        lines = []
+        if args.check:
+            values, tolerance = runner.check(_reference(original, func), check_bounds)
+            bound = f", floats within a relative {tolerance.relative:.2g}" if tolerance.relative else ""
+            lines.append(f"check passed: {func.name_hint} matches the interpreter{bound}")
+        else:
+            # `build` cannot rule out that some size leads out of bounds, which would end the process.
+            values = runner.run(check_bounds or runner.has_free_integers)
+        if args.bench:
+            lines.append(f"{func.name_hint}: {runner.bench(check_bounds)}")
+        outputs = runner.outputs(values)
+        if not lines:
+            lines = [summary(*output) for output in outputs.items()] or [f"{func.name_hint} has no outputs"]
+        if args.output is not None:
+            write_arrays(args.output, outputs)
+        if args.output == "-":
+            say("\n".join(lines))
+        else:
+            write_text("-", "\n".join(lines) + "\n")
+        return 0
+
+
+def _reference(original: ModuleOp, func: tir.FuncOp) -> tir.FuncOp:
+    """What `func` was before the passes, so that a wrong pass fails the check."""
+    from xtir.tools._runner import find_function, same_signature
+
+    try:
+        before = find_function(original, func.name_hint if len(original.ops) > 1 else None)
+    except Error:
+        before = None
+    if before is not None and same_signature(before, func):
+        return before
+    say(f"note: the passes changed the signature of {func.name_hint}, so they are not part of the check")
+    return func
