@@ -1,0 +1,39 @@
+# Every target sets up its own virtual environment. All that it needs is Python 3.11 or later.
+PYTHON ?= $(firstword $(shell for name in python3 python python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done))
+BIN := .venv/bin
+STAMP := .venv/installed
+
+.PHONY: demo test lint bench setup clean
+
+demo: setup
+	$(BIN)/python examples/gemm.py
+
+# Both suites run, even if the first fails.
+test: setup
+	@status=0; \
+	$(BIN)/lit --succinct --verbose --no-progress-bar test || status=1; \
+	$(BIN)/pytest -q || status=1; \
+	exit $$status
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright
+	$(BIN)/lint-imports
+
+bench: setup
+	@for script in benchmarks/*.py; do echo "$$script"; $(BIN)/python "$$script" || exit 1; done
+
+# pip does not byte-compile an editable install, and start-up time would pay for that.
+setup: $(STAMP)
+	@$(BIN)/python -m compileall -q xtir
+
+$(STAMP): pyproject.toml
+	@test -n "$(PYTHON)" || { echo "xtir needs Python 3.11 or later; name one with PYTHON=..." >&2; exit 1; }
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	touch $@
+
+clean:
+	rm -rf .venv build *.egg-info
