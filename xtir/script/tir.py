@@ -1,4 +1,4 @@
-"""The `T` of TVMScript. A kernel's body is read, never run, so every name but `prim_func` is only a symbol."""
+"""The `T` of TVMScript. A kernel is read, never run, so every name but `prim_func` is only a symbol."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ def translate(
     names: Mapping[str, Any],
     evaluated: Mapping[str, Any] | None = None,
 ) -> tir.FuncOp:
-    """`names` are the values around the function. `evaluated` are its annotations, if Python ran the `def`."""
+    """`names` are the values around the `def`, and `evaluated` its annotations if Python ran it."""
     translator = Translator(source, node, names, trusted=evaluated is not None)
     try:
         return translator.function(node, evaluated or {})

@@ -249,7 +249,7 @@ class Emitter(Builder):
         return Exact(expr, a.dtype, self._once(lambda: self.value(self._integer_binary(name, a, b))))
 
     def _once(self, emit: Callable[[], SSAValue]) -> Callable[[], SSAValue]:
-        """`emit`, reusing its result within one body, so that a chain of locals does not grow exponentially."""
+        """`emit`, run once for each body, so that a chain of locals does not grow exponentially."""
         made: dict[Any, SSAValue] = {}
 
         def reuse() -> SSAValue:
@@ -359,7 +359,7 @@ class Emitter(Builder):
         arm = draft.then_body if conjunction else draft.else_body
         with self.inside(arm):
             other = self.truth(right())
-        if not may_guard(left.cond, rewrite.find_all(draft, tir.LoadOp)):
+        if not may_guard(left.cond.variables, rewrite.find_all(draft, tir.LoadOp)):
             rewrite.move(arm.ops, draft)
             rewrite.erase(draft)
             return self.join(conjunction, left, other)
@@ -387,12 +387,12 @@ def integer_division_error() -> ParseError:
     return ParseError("'/' on two integers is ambiguous; use // or T.truncdiv, or cast one to a float")
 
 
-def may_guard(condition: Cond, loads: Iterable[tir.LoadOp]) -> bool:
-    """Whether `condition` might be what keeps one of `loads` inside its buffer."""
+def may_guard(sources: Iterable[SSAValue], loads: Iterable[tir.LoadOp]) -> bool:
+    """Whether a condition on `sources` might be what keeps one of `loads` inside its buffer."""
     loads = list(loads)
     indices = [key for load in loads for key in load.symbols]
     return bool(loads) and (
-        any(isinstance(value, BlockArgument) for value in _origins(condition.variables))
+        any(isinstance(value, BlockArgument) for value in _origins(sources))
         or any(isinstance(value.owner, tir.LoadOp) for value in _origins(indices))
     )
 

@@ -246,7 +246,7 @@ class Evaluator(PythonEvaluator):
         return _if_then_else(self, test, yes, no)
 
     def decided(self, test: Any) -> Any:
-        """A comparison of constants as Python's bool, so that only the arm that it picks has to make sense."""
+        """A comparison of constants as Python's bool, so that only the arm it picks must make sense."""
         return bool(test.cond) if isinstance(test, Truth) and not test.cond.args else test
 
 

@@ -29,7 +29,7 @@ from xtir.script._frontend.values import (
 from xtir.script._frontend.vocabulary import builtin
 
 if TYPE_CHECKING:
-    from xtir.script._frontend.statements import Translator
+    from xtir.script._frontend.scopes import Scopes
 
 MATH_NAMES = {
     **{name: name.removeprefix("math.") for name in sorted(FLOAT_UNARY) if name.startswith("math.")},
@@ -64,7 +64,7 @@ _COMPARISON_NAMES = {"<": "LT", "<=": "LE", ">": "GT", ">=": "GE", "==": "EQ", "
 
 def _define_dtype(dtype: DType) -> None:
     @builtin(dtype.name)
-    def typed(cx: Translator, expr: Any = None, *, is_size_var: bool = False) -> Scalar | Variable:
+    def typed(cx: Scopes, expr: Any = None, *, is_size_var: bool = False) -> Scalar | Variable:
         if expr is None:
             return cx.signature.declare(dtype)
         if dtype.kind == "float" and expr in ("inf", "+inf", "-inf", "nan", "-nan"):
@@ -78,13 +78,13 @@ def _define_dtype(dtype: DType) -> None:
 
 def _define_binary(name: str, paths: str) -> None:
     @builtin(*paths.split())
-    def binary(cx: Translator, a: Any, b: Any) -> Scalar:
+    def binary(cx: Scopes, a: Any, b: Any) -> Scalar:
         return cx.emit.relate(name, a, b) if name in _COMPARISON_NAMES else cx.emit.binary(name, a, b)
 
 
 def _define_math(name: str, path: str) -> None:
     @builtin(path)
-    def function(cx: Translator, x: Any) -> Scalar:
+    def function(cx: Scopes, x: Any) -> Scalar:
         if path in ("floor", "ceil", "trunc", "round", "nearbyint") and as_scalar(x).dtype.kind != "float":
             return as_scalar(x)
         return cx.emit.compute(name, *cx.emit.unify(x, floating=True))
@@ -92,7 +92,7 @@ def _define_math(name: str, path: str) -> None:
 
 def _define_bit_count(name: str, path: str) -> None:
     @builtin(path)
-    def count(cx: Translator, x: Any) -> Scalar:
+    def count(cx: Scopes, x: Any) -> Scalar:
         return cx.emit.compute(name, _integer(x, path))
 
 
@@ -114,28 +114,28 @@ def _integer(value: Any, path: str) -> Scalar:
 
 
 @builtin("Cast")
-def _cast_node(cx: Translator, dtype: Any, value: Any) -> Scalar:
+def _cast_node(cx: Scopes, dtype: Any, value: Any) -> Scalar:
     return cx.emit.convert(value, as_dtype(dtype))
 
 
 @builtin("cast")
-def _cast(cx: Translator, value: Any, dtype: Any) -> Scalar:
+def _cast(cx: Scopes, value: Any, dtype: Any) -> Scalar:
     return cx.emit.convert(value, as_dtype(dtype))
 
 
 @builtin("IntImm", "FloatImm")
-def _immediate(cx: Translator, dtype: Any, value: Any) -> Scalar:
+def _immediate(cx: Scopes, dtype: Any, value: Any) -> Scalar:
     return _const(cx, value, dtype)
 
 
 @builtin("const")
-def _const(cx: Translator, value: Any, dtype: Any = None) -> Scalar:
+def _const(cx: Scopes, value: Any, dtype: Any = None) -> Scalar:
     dtype = as_scalar(value).dtype if dtype is None else as_dtype(dtype)
     return constant(value, dtype) if isinstance(value, int | float) else cx.emit.convert(value, dtype)
 
 
 @builtin("reinterpret")
-def _reinterpret(cx: Translator, first: Any, value: Any = None, *, dtype: Any = None) -> Scalar:
+def _reinterpret(cx: Scopes, first: Any, value: Any = None, *, dtype: Any = None) -> Scalar:
     scalar = as_scalar(first if value is None else value)
     dtype = as_dtype(dtype if value is None else first)
     if dtype.bits != scalar.dtype.bits:
@@ -147,57 +147,57 @@ def _reinterpret(cx: Translator, first: Any, value: Any = None, *, dtype: Any = 
 
 
 @builtin("index")
-def _index(cx: Translator, value: Any) -> Scalar:
+def _index(cx: Scopes, value: Any) -> Scalar:
     return Exact(cx.emit.index(value).expr, INT64)
 
 
 @builtin("min_value")
-def _min_value(cx: Translator, dtype: Any) -> Scalar:
+def _min_value(cx: Scopes, dtype: Any) -> Scalar:
     dtype = as_dtype(dtype)
     return constant(-greatest_float(dtype) if dtype.kind == "float" else dtype.integer_range[0], dtype)
 
 
 @builtin("max_value")
-def _max_value(cx: Translator, dtype: Any) -> Scalar:
+def _max_value(cx: Scopes, dtype: Any) -> Scalar:
     dtype = as_dtype(dtype)
     return constant(greatest_float(dtype) if dtype.kind == "float" else dtype.integer_range[1], dtype)
 
 
 @builtin("infinity")
-def _infinity(cx: Translator, dtype: Any = "float32") -> Scalar:
+def _infinity(cx: Scopes, dtype: Any = "float32") -> Scalar:
     if (dtype := as_dtype(dtype)).kind != "float":
         raise ParseError(f"{dtype} has no infinity")
     return constant(math.inf, dtype)
 
 
 @builtin("Div", "div")
-def _div(cx: Translator, a: Any, b: Any) -> Scalar:
+def _div(cx: Scopes, a: Any, b: Any) -> Scalar:
     a, b = cx.emit.unify(a, b)
     return cx.emit.binary("/" if a.dtype.kind == "float" else "truncdiv", a, b)
 
 
 @builtin("pow", "power")
-def _pow(cx: Translator, x: Any, y: Any) -> Scalar:
+def _pow(cx: Scopes, x: Any, y: Any) -> Scalar:
     return cx.emit.power(x, y)
 
 
 @builtin("exp10")
-def _exp10(cx: Translator, x: Any) -> Scalar:
+def _exp10(cx: Scopes, x: Any) -> Scalar:
     return cx.emit.power(10, *cx.emit.unify(x, floating=True))
 
 
 @builtin("atan2")
-def _atan2(cx: Translator, x1: Any, x2: Any) -> Scalar:
+def _atan2(cx: Scopes, x1: Any, x2: Any) -> Scalar:
     return cx.emit.compute("math.atan2", *cx.emit.unify(x1, x2, floating=True))
 
 
 @builtin("copysign")
-def _copysign(cx: Translator, x1: Any, x2: Any) -> Scalar:
+def _copysign(cx: Scopes, x1: Any, x2: Any) -> Scalar:
     return cx.emit.compute("math.copysign", *cx.emit.unify(x1, x2, floating=True))
 
 
 @builtin("fma")
-def _fma(cx: Translator, x: Any, y: Any, z: Any) -> Scalar:
+def _fma(cx: Scopes, x: Any, y: Any, z: Any) -> Scalar:
     x, y, z = cx.emit.unify(x, y, z)
     if x.dtype.kind == "float":
         return cx.emit.compute("math.fma", x, y, z)
@@ -205,7 +205,7 @@ def _fma(cx: Translator, x: Any, y: Any, z: Any) -> Scalar:
 
 
 @builtin("abs")
-def _abs(cx: Translator, x: Any) -> Scalar:
+def _abs(cx: Scopes, x: Any) -> Scalar:
     scalar = as_scalar(x)
     if isinstance(scalar, Exact):
         return cx.emit.binary("max", scalar, cx.emit.negative(scalar))
@@ -214,17 +214,17 @@ def _abs(cx: Translator, x: Any) -> Scalar:
 
 
 @builtin("negative")
-def _negative(cx: Translator, x: Any) -> Scalar:
+def _negative(cx: Scopes, x: Any) -> Scalar:
     return cx.emit.negative(x)
 
 
 @builtin("bitwise_not")
-def _bitwise_not(cx: Translator, x: Any) -> Scalar:
+def _bitwise_not(cx: Scopes, x: Any) -> Scalar:
     return cx.emit.invert(x)
 
 
 @builtin("isnan")
-def _isnan(cx: Translator, x: Any) -> Scalar:
+def _isnan(cx: Scopes, x: Any) -> Scalar:
     if (scalar := as_scalar(x)).dtype.kind != "float":
         return constant(0, BOOL)
     value = cx.emit.value(scalar)
@@ -232,53 +232,53 @@ def _isnan(cx: Translator, x: Any) -> Scalar:
 
 
 @builtin("isinf")
-def _isinf(cx: Translator, x: Any) -> Scalar:
+def _isinf(cx: Scopes, x: Any) -> Scalar:
     return _against_infinity(cx, "==", x)
 
 
 @builtin("isfinite")
-def _isfinite(cx: Translator, x: Any) -> Scalar:
+def _isfinite(cx: Scopes, x: Any) -> Scalar:
     return _against_infinity(cx, "<", x)
 
 
-def _against_infinity(cx: Translator, relation: str, x: Any) -> Scalar:
+def _against_infinity(cx: Scopes, relation: str, x: Any) -> Scalar:
     if (scalar := as_scalar(x)).dtype.kind != "float":
         return constant(relation == "<", BOOL)
     return cx.emit.relate(relation, _abs(cx, scalar), constant(math.inf, scalar.dtype))
 
 
 @builtin("q_multiply_shift")
-def _q_multiply_shift(cx: Translator, x: Any, y: Any, q: Any, s: Any) -> Scalar:
+def _q_multiply_shift(cx: Scopes, x: Any, y: Any, q: Any, s: Any) -> Scalar:
     operands = [cx.emit.convert(_integer(value, "q_multiply_shift"), INT32) for value in (x, y, q, s)]
     return cx.emit.compute("q_multiply_shift", *operands)
 
 
 @builtin("Select")
-def _select(cx: Translator, condition: Any, true_value: Any, false_value: Any) -> Scalar:
+def _select(cx: Scopes, condition: Any, true_value: Any, false_value: Any) -> Scalar:
     return cx.emit.choose(cx.emit.truth(condition), true_value, false_value)
 
 
 @builtin("Not", "logical_not")
-def _not(cx: Translator, a: Any) -> Scalar:
+def _not(cx: Scopes, a: Any) -> Scalar:
     return cx.emit.negate(a)
 
 
 @builtin("And", "all", "logical_and", lazy=True)
-def _all(cx: Translator, first: Any, *others: Any) -> Scalar:
+def _all(cx: Scopes, first: Any, *others: Any) -> Scalar:
     return reduce(lambda a, b: cx.emit.short_circuit(True, a, lambda: cx.truth(b)), others, cx.truth(first))
 
 
 @builtin("Or", "any", "logical_or", lazy=True)
-def _any(cx: Translator, first: Any, *others: Any) -> Scalar:
+def _any(cx: Scopes, first: Any, *others: Any) -> Scalar:
     return reduce(lambda a, b: cx.emit.short_circuit(False, a, lambda: cx.truth(b)), others, cx.truth(first))
 
 
 @builtin("likely", "meta_var", "StringImm")
-def _identity(cx: Translator, value: Any) -> Any:
+def _identity(cx: Scopes, value: Any) -> Any:
     return value
 
 
 @builtin("evaluate")
-def _evaluate(cx: Translator, value: Any) -> None:
+def _evaluate(cx: Scopes, value: Any) -> None:
     if value is not None:
         as_scalar(value)

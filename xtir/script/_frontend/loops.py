@@ -14,7 +14,7 @@ from xtir.script._frontend.values import INT32, Exact, KernelObject, Variable, d
 from xtir.script._frontend.vocabulary import builtin, suggestion
 
 if TYPE_CHECKING:
-    from xtir.script._frontend.statements import Translator
+    from xtir.script._frontend.scopes import Scopes
 
 _MOST_GRID_LOOPS = 64
 
@@ -30,7 +30,7 @@ class Loop(KernelObject):
     annotations: dict[str, Any] = field(default_factory=dict)
     step: int = 1
 
-    def enter(self, cx: Translator, name: str) -> Variable:
+    def enter(self, cx: Scopes, name: str) -> Variable:
         """Add the loop, and go on inside it."""
         start, stop = self.start.expr, self.stop.expr
         span = (
@@ -58,7 +58,7 @@ class Grid(KernelObject):
     loops: list[Loop]
 
 
-def _loop(cx: Translator, kind: LoopKind, start: Any, stop: Any, step: Any, annotations: Any) -> Loop:
+def _loop(cx: Scopes, kind: LoopKind, start: Any, stop: Any, step: Any, annotations: Any) -> Loop:
     first, second = cx.index(start), cx.evaluate(stop, lambda x: None if x is None else cx.emit.index(x))
     bounds = (cx.index(0), first) if second is None else (first, second)
     return Loop(
@@ -69,7 +69,7 @@ def _loop(cx: Translator, kind: LoopKind, start: Any, stop: Any, step: Any, anno
     )
 
 
-def _step(cx: Translator, value: Any) -> int:
+def _step(cx: Scopes, value: Any) -> int:
     step = 1 if value is None else cx.emit.index(value).expr.constant
     if not step:
         raise ParseError("a loop's step must be a constant other than 0")
@@ -78,9 +78,7 @@ def _step(cx: Translator, value: Any) -> int:
 
 def _define_loop(kind: LoopKind, *paths: str) -> None:
     @builtin(*paths, lazy=True)
-    def loop(
-        cx: Translator, start: Any, stop: Any = None, *, annotations: Any = None, step: Any = None
-    ) -> Loop:
+    def loop(cx: Scopes, start: Any, stop: Any = None, *, annotations: Any = None, step: Any = None) -> Loop:
         return _loop(cx, kind, start, stop, step, annotations)
 
 
@@ -91,14 +89,12 @@ _define_loop(LoopKind.UNROLLED, "unroll")
 
 
 @builtin("range", "Range", lazy=True)
-def _range(
-    cx: Translator, start: Any, stop: Any = None, step: Any = None, *, annotations: Any = None
-) -> Loop:
+def _range(cx: Scopes, start: Any, stop: Any = None, step: Any = None, *, annotations: Any = None) -> Loop:
     return _loop(cx, LoopKind.SERIAL, start, stop, step, annotations)
 
 
 @builtin("grid", lazy=True)
-def _grid(cx: Translator, *extents: Any) -> Grid:
+def _grid(cx: Scopes, *extents: Any) -> Grid:
     if not 0 < len(extents) <= _MOST_GRID_LOOPS:
         raise ParseError(f"T.grid takes from 1 to {_MOST_GRID_LOOPS} extents")
     return Grid([Loop(cx.index(0), cx.index(extent)) for extent in extents])
@@ -114,7 +110,7 @@ def _thread_axis(value: Any) -> str:
 
 @builtin("thread_binding", lazy=True)
 def _thread_binding(
-    cx: Translator, start: Any, stop: Any = None, thread: Any = None, *, annotations: Any = None
+    cx: Scopes, start: Any, stop: Any = None, thread: Any = None, *, annotations: Any = None
 ) -> Loop:
     if thread is None:
         stop, thread = None, stop
@@ -124,7 +120,7 @@ def _thread_binding(
 
 
 @builtin("env_thread")
-def _env_thread(cx: Translator, thread_tag: Any, dtype: Any = None) -> Variable:
+def _env_thread(cx: Scopes, thread_tag: Any, dtype: Any = None) -> Variable:
     return Variable(INT32, thread=_thread_axis(thread_tag))
 
 
@@ -137,7 +133,7 @@ class Launch(KernelObject):
     loop: Loop
     variable: Variable | None
 
-    def enter(self, cx: Translator, name: str | None) -> Variable:
+    def enter(self, cx: Scopes, name: str | None) -> Variable:
         default = (self.variable and self.variable.name) or str(self.loop.thread).replace(".", "_")
         inner = self.loop.enter(cx, name or default)
         if self.variable is not None:
@@ -146,7 +142,7 @@ class Launch(KernelObject):
 
 
 @builtin("launch_thread")
-def _launch_thread(cx: Translator, thread: Any, extent: Any) -> Launch:
+def _launch_thread(cx: Scopes, thread: Any, extent: Any) -> Launch:
     variable = thread if isinstance(thread, Variable) and thread.thread else None
     axis = _thread_axis(variable.thread if variable else thread)
     return Launch(Loop(cx.index(0), cx.index(extent), LoopKind.THREAD, axis), variable)

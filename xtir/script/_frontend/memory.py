@@ -30,7 +30,7 @@ from xtir.script._frontend.values import (
 from xtir.script._frontend.vocabulary import builtin, suggestion, unsupported
 
 if TYPE_CHECKING:
-    from xtir.script._frontend.statements import Translator
+    from xtir.script._frontend.scopes import Scopes
 
 _MOST_DIMENSIONS = 64
 _OPTIONS = (
@@ -57,7 +57,7 @@ class Layout(KernelObject):
         return Buffer(None, self.shape, self.dtype or FLOAT32, self.scope or "global", self.strides)
 
 
-def _layout(cx: Translator, shape: Any, dtype: Any, more: Sequence[Any], keywords: dict[str, Any]) -> Layout:
+def _layout(cx: Scopes, shape: Any, dtype: Any, more: Sequence[Any], keywords: dict[str, Any]) -> Layout:
     options = dict(zip(_OPTIONS, more))
     for key, value in keywords.items():
         if key not in _OPTIONS:
@@ -86,7 +86,7 @@ def _layout(cx: Translator, shape: Any, dtype: Any, more: Sequence[Any], keyword
     )
 
 
-def _shape(cx: Translator, value: Any) -> tuple[Exact, ...]:
+def _shape(cx: Scopes, value: Any) -> tuple[Exact, ...]:
     shape = _sizes(cx, value)
     extents = [extent.expr.constant for extent in shape]
     if any((extent or 0) < 0 for extent in extents):
@@ -96,12 +96,12 @@ def _shape(cx: Translator, value: Any) -> tuple[Exact, ...]:
     return shape
 
 
-def _sizes(cx: Translator, value: Any) -> tuple[Exact, ...]:
+def _sizes(cx: Scopes, value: Any) -> tuple[Exact, ...]:
     alone = isinstance(value, KernelObject | int | float | str)
     return tuple(_size(cx, item) for item in ([value] if alone else cx.items(value)))
 
 
-def _size(cx: Translator, value: Any) -> Exact:
+def _size(cx: Scopes, value: Any) -> Exact:
     """An integer, or a string such as "n * 2" whose unknown names are sizes."""
     if not isinstance(value, str):
         return cx.emit.index(value)
@@ -110,46 +110,46 @@ def _size(cx: Translator, value: Any) -> Exact:
     except (SyntaxError, ValueError, MemoryError):
         raise ParseError(f"{describe(value)} is not an expression for a size") from None
     operands = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    operands |= {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
     for node in ast.walk(tree):
         ast.copy_location(node, cx.emit.node)
-        if isinstance(node, ast.Name) and id(node) not in operands and node.id not in cx.scope:
-            if not isinstance(outer := cx.names.get(node.id), int | Deferred) and outer not in (min, max):
-                cx.declare_named_size(node.id)
+        if not isinstance(node, ast.Name) or id(node) in operands or node.id in cx.scope:
+            continue
+        if not isinstance(cx.names.get(node.id), int | Deferred):
+            cx.declare_named_size(node.id)
     return cx.index(tree)
 
 
 @builtin("var", "size_var")
-def _var(cx: Translator, dtype: Any = "int32", name: Any = "") -> Variable:
+def _var(cx: Scopes, dtype: Any = "int32", name: Any = "") -> Variable:
     return cx.signature.declare(as_dtype(dtype))
 
 
 @builtin("Var", "SizeVar")
-def _named_var(cx: Translator, name: Any, dtype: Any = "int32") -> Variable:
+def _named_var(cx: Scopes, name: Any, dtype: Any = "int32") -> Variable:
     return cx.signature.declare(as_dtype(dtype))
 
 
 @builtin("handle")
-def _handle(
-    cx: Translator, dtype: Any = None, storage_scope: Any = None, *, is_size_var: bool = False
-) -> Any:
+def _handle(cx: Scopes, dtype: Any = None, storage_scope: Any = None, *, is_size_var: bool = False) -> Any:
     return Handle(-1)
 
 
 @builtin("Buffer", "buffer_decl", lazy=True)
-def _buffer(cx: Translator, shape: Any, dtype: Any = None, *more: Any, **options: Any) -> Layout | Buffer:
+def _buffer(cx: Scopes, shape: Any, dtype: Any = None, *more: Any, **options: Any) -> Layout | Buffer:
     layout = _layout(cx, shape, dtype, more, options)
     return layout if layout.data is None else _alias(cx, layout)
 
 
 @builtin("alloc_buffer", "sblock_alloc_buffer", "decl_buffer", lazy=True)
-def _alloc_buffer(cx: Translator, shape: Any, dtype: Any = None, *more: Any, **options: Any) -> Buffer:
+def _alloc_buffer(cx: Scopes, shape: Any, dtype: Any = None, *more: Any, **options: Any) -> Buffer:
     layout = _layout(cx, shape, dtype, more, options)
     return allocate(cx, layout.buffer(), layout.annotations) if layout.data is None else _alias(cx, layout)
 
 
 @builtin("allocate", lazy=True)
 def _allocate(
-    cx: Translator,
+    cx: Scopes,
     extents: Any,
     dtype: Any,
     scope: Any = "global",
@@ -164,14 +164,14 @@ def _allocate(
     return buffer
 
 
-def allocate(cx: Translator, buffer: Buffer, annotations: Any = None) -> Buffer:
+def allocate(cx: Scopes, buffer: Buffer, annotations: Any = None) -> Buffer:
     op = cx.emit.add(tir.AllocOp("buffer", buffer.extents, buffer.dtype, buffer.scope))
     cx.annotate(op, annotations)
     buffer.value = op.result
     return buffer
 
 
-def make_parameter(cx: Translator, handle: Handle, layout: Layout) -> Buffer:
+def make_parameter(cx: Scopes, handle: Handle, layout: Layout) -> Buffer:
     buffer = layout.buffer()
     if handle.position < 0:
         raise unsupported("a handle that is not a parameter")
@@ -191,7 +191,7 @@ def _memory(value: Any, dtype: DType | None) -> Buffer:
     return base
 
 
-def _alias(cx: Translator, layout: Layout) -> Buffer:
+def _alias(cx: Scopes, layout: Layout) -> Buffer:
     if isinstance(layout.data, Handle):
         return make_parameter(cx, layout.data, layout)
     base = _memory(layout.data, layout.dtype)
@@ -204,14 +204,14 @@ def _alias(cx: Translator, layout: Layout) -> Buffer:
 
 
 @builtin("preflattened_buffer", lazy=True)
-def _preflattened_buffer(cx: Translator, buffer: Any, *more: Any, **options: Any) -> None:
+def _preflattened_buffer(cx: Scopes, buffer: Any, *more: Any, **options: Any) -> None:
     """It records the shape that a flat parameter once had, which nothing needs."""
     cx.evaluate(buffer, cx.buffer)
 
 
 @builtin("match_buffer", lazy=True)
 def _match_buffer(
-    cx: Translator, param: Any, shape: Any = None, dtype: Any = None, *more: Any, **options: Any
+    cx: Scopes, param: Any, shape: Any = None, dtype: Any = None, *more: Any, **options: Any
 ) -> Buffer:
     source = None if isinstance(param, ast.Subscript) else cx.evaluate(param)
     if isinstance(source, Handle):
@@ -223,7 +223,7 @@ def _match_buffer(
     return _view(cx, source, region, _layout(cx, shape, dtype, more, options))
 
 
-def _view(cx: Translator, source: Buffer, region: list[tir.Range], layout: Layout) -> Buffer:
+def _view(cx: Scopes, source: Buffer, region: list[tir.Range], layout: Layout) -> Buffer:
     if source.value is None:
         raise unsupported("T.match_buffer on an alias of another buffer's data")
     for what, wanted, actual in (
@@ -253,7 +253,7 @@ def _view(cx: Translator, source: Buffer, region: list[tir.Range], layout: Layou
     return Buffer(op.result, shape, source.dtype, source.scope, strides, source.base or source, offset)
 
 
-def _match(cx: Translator, declared: Expr, actual: Expr) -> bool:
+def _match(cx: Scopes, declared: Expr, actual: Expr) -> bool:
     """Bind `declared` if it is a new variable. False if the two are known to differ."""
     if (variable := cx.signature.free_variable(declared)) is not None:
         cx.bind(variable, Exact(actual, variable.dtype))
@@ -261,7 +261,7 @@ def _match(cx: Translator, declared: Expr, actual: Expr) -> bool:
     return declared.eq(actual) != FALSE
 
 
-def region_of(cx: Translator, node: Any) -> tuple[Buffer, list[tir.Range]]:
+def region_of(cx: Scopes, node: Any) -> tuple[Buffer, list[tir.Range]]:
     """`A[i, 0:4]`, or `A` for all of it."""
     if not isinstance(node, ast.Subscript):
         buffer = cx.evaluate(node, cx.buffer)
@@ -271,7 +271,7 @@ def region_of(cx: Translator, node: Any) -> tuple[Buffer, list[tir.Range]]:
     return buffer, [_span(cx, part, extent) for part, extent in zip(parts, buffer.extents)]
 
 
-def _span(cx: Translator, node: Any, extent: Expr) -> tir.Range:
+def _span(cx: Scopes, node: Any, extent: Expr) -> tir.Range:
     if not isinstance(node, ast.Slice):
         start = cx.index(node).expr
         return tir.Range(start, start + 1)
@@ -289,7 +289,7 @@ def _flat(base: Buffer) -> Buffer:
 
 
 @builtin("load", lazy=True)
-def _load(cx: Translator, dtype: Any, var: Any, index: Any, predicate: Any = True) -> Scalar:
+def _load(cx: Scopes, dtype: Any, var: Any, index: Any, predicate: Any = True) -> Scalar:
     dtype = cx.evaluate(dtype, as_dtype)
     flat, condition = _flat(cx.evaluate(var, lambda value: _memory(value, dtype))), cx.truth(predicate)
 
@@ -300,7 +300,7 @@ def _load(cx: Translator, dtype: Any, var: Any, index: Any, predicate: Any = Tru
 
 
 @builtin("store", lazy=True)
-def _store(cx: Translator, var: Any, index: Any, value: Any, predicate: Any = True) -> None:
+def _store(cx: Scopes, var: Any, index: Any, value: Any, predicate: Any = True) -> None:
     flat, condition = _flat(cx.evaluate(var, lambda value: _memory(value, None))), cx.truth(predicate).cond
     outer = cx.emit.place
     if condition != TRUE:

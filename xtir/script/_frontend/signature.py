@@ -103,9 +103,7 @@ class Signature:
                 raise ParseError(
                     f"the size {name} cannot be found from the arguments",
                     self._emit.source.location(node),
-                    [
-                        f"use it in a parameter's shape or strides, or make it a parameter: {name}: T.{variable.dtype}"
-                    ],
+                    [f"use it in a parameter's shape, or pass it: {name}: T.{variable.dtype}"],
                 )
         return sizes
 
@@ -113,4 +111,7 @@ class Signature:
 def _solvable(expr: Expr, unknown: set[SSAValue]) -> SSAValue | None:
     """The size that the value of `expr` gives away."""
     keys = [key for key in expr.variables if key in unknown]
-    return keys[0] if len(keys) == 1 and expr.coefficient(keys[0]) else None
+    if len(keys) != 1:
+        return None
+    using = expr.partition(keys)[0]
+    return keys[0] if using.substitute({keys[0]: ex.const(1)}) * ex.var(keys[0]) == using else None

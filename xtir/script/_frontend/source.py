@@ -15,7 +15,7 @@ class Source:
         text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self.file = SourceFile(name, text)
         self._lines = text.split("\n")
-        # An indented snippet parses as the body of an `if`, which keeps its columns and its strings as they are.
+        # An indented snippet parses as the body of an `if`, which keeps its columns and its strings.
         first = next((line for line in self._lines if line.strip()[:1] not in ("", "#")), "")
         self._added_lines = int(first[:1] in (" ", "\t"))
         self.statements = self._parse("if 1:\n" * self._added_lines + text)

@@ -42,7 +42,7 @@ def _operator(path: str, reflected: bool = False) -> Callable[..., Any]:
 
 
 class Deferred:
-    """A call of a symbol. Operators make further calls, so a captured Python function can build an expression."""
+    """A call of a symbol. Operators make further calls, so a Python function can build an expression."""
 
     def __init__(self, path: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.path, self.args, self.keywords = path, args, keywords

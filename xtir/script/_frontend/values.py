@@ -31,8 +31,8 @@ class KernelObject:
 class Exact(KernelObject):
     """An int32 or int64 made of loop variables, sizes and constants.
 
-    An index takes `expr`. A value takes `expr` wrapped to `dtype`, unless a step on the way to it may overflow
-    and so change the result: then `wrapping` emits that arithmetic.
+    An index takes `expr`. A value takes `expr` wrapped to `dtype`, unless a step on the way to it may
+    overflow and so change the result: then `wrapping` emits that arithmetic.
     """
 
     expr: Expr
