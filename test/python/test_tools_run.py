@@ -177,6 +177,7 @@ class Trap:
         (["-i", "X=pickle.npy"], "cannot read pickle.npy as .npy or .npz"),
         (["--size", "n=1", "--threads", "0"], "the number of threads"),
         (["--size", "n=1", "--target", "cuda"], "not supported yet"),
+        (["--plan"], "not supported yet"),
         (["--auto"], "--auto is not supported yet"),
     ],
 )

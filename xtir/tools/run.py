@@ -66,11 +66,14 @@ class _Run(Command):
         add("--seed", type=_natural, default=0, help="for the random arguments (default: 0)")
         add("--threads", type=_natural, metavar="N", help="for parallel loops (default: all cores)")
         add("--auto", action="store_true", help="schedule automatically (not supported yet)")
+        add("--plan", action="store_true", help="print a graph's storage pools (not supported yet)")
 
     def run(self) -> int:
         args = self.args
         if args.auto:
             raise CompileError("--auto is not supported yet", notes=["give a schedule with -p"])
+        if args.plan:
+            raise CompileError("graphs and --plan are not supported yet")
         module = self.parse(self.read_input())
 
         from xtir.tools._array_files import write_arrays
