@@ -192,12 +192,12 @@ class Facts:
     def _reductions(self, expr: Expr) -> Iterator[tuple[int, Expr]]:
         """Pairs `(scale, rest)` with `scale * expr >= rest`, where `rest` lacks one of the atoms of `expr`."""
         for atom, k in expr.terms.items():
-            for fact in self.known if isinstance(atom, ex.Var) else (*self.known, *self._definitions(atom)):
+            for fact in self.known if isinstance(atom, ex.Var) else (*self.known, *self.definitions(atom)):
                 if (j := fact.terms.get(atom, 0)) * k > 0:
                     common = math.gcd(j, k)
                     yield abs(j) // common, expr * (abs(j) // common) - fact * (abs(k) // common)
 
-    def _definitions(self, atom: Atom) -> Iterator[Expr]:
+    def definitions(self, atom: Atom) -> Iterator[Expr]:
         """Expressions that are at least zero because of what `atom` is."""
         value = atom.expr
         if isinstance(atom, ex.Min | ex.Max):

@@ -1,1 +1,1 @@
-"""TODO."""
+"""From scheduled tir to LLVM IR. `pipeline` lists the stages in order."""

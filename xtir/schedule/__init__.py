@@ -1,1 +1,7 @@
-"""TODO."""
+"""Scheduling from Python: `Schedule`, its handles and its trace."""
+
+from xtir.schedule.handles import BlockHandle, LoopHandle, Sample
+from xtir.schedule.schedule import Schedule
+from xtir.schedule.trace import Instruction, Trace
+
+__all__ = ["BlockHandle", "Instruction", "LoopHandle", "Sample", "Schedule", "Trace"]

@@ -1,0 +1,56 @@
+"""Building a program exactly as it is scheduled."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xtir.analysis.accesses import written_parameters
+from xtir.dialects import tir
+from xtir.dialects.locations import location_of
+from xtir.errors import CompileError
+from xtir.lowering.llvm import LlvmModule, emit_llvm
+from xtir.lowering.pipeline import LowerPass
+from xtir.runtime.signature import Signature
+from xtir.target import Target
+
+if TYPE_CHECKING:
+    from xtir.runtime.jit import Kernel
+
+
+def _lower(module: ModuleOp, target: str, check_bounds: bool) -> LlvmModule:
+    machine = Target.parse(target)
+    LowerPass(target, check_bounds).apply(Context(), module)
+    return emit_llvm(module, machine)
+
+
+def emit(
+    module: ModuleOp, format: Literal["llvm-ir", "asm"], target: str = "llvm", check_bounds: bool = False
+) -> str:
+    """The LLVM IR as xtir writes it, or the optimised assembly. `module` may be at any stage of the lowering."""
+    lowered = _lower(module.clone(), target, check_bounds)
+    if format == "llvm-ir":
+        return lowered.text
+    from xtir.runtime.codegen import emit_assembly
+
+    return emit_assembly(lowered.text, lowered.target)
+
+
+def compile_module(module: ModuleOp, target: str = "llvm", check_bounds: bool = False) -> dict[str, Kernel]:
+    """Lower `module` in place, and load a kernel for each of its functions."""
+    from xtir.runtime.jit import Entry, load
+
+    signatures: dict[str, Signature] = {}
+    for op in module.ops:
+        if not isinstance(op, tir.FuncOp):
+            note = "only a tir.func says how to check the arguments of a call"
+            raise CompileError(f"cannot build a '{op.name}'", location_of(op), [note])
+        signatures[op.name_hint] = Signature.of(op, written_parameters(op))
+    lowered = _lower(module, target, check_bounds)
+    entries = {
+        name: Entry(kernel.symbol, signatures[name], kernel.failures)
+        for name, kernel in lowered.kernels.items()
+    }
+    return load(lowered.text, lowered.target, entries)

@@ -1,0 +1,50 @@
+"""The two ways to run a program: built, and interpreted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+from xtir.analysis.accesses import written_parameters
+from xtir.compile import compile_module
+from xtir.dialects.mlir import verify
+from xtir.errors import ArgumentError, CompileError
+from xtir.runtime.signature import Signature
+from xtir.script import IRModule, PrimFunc
+from xtir.script.function import as_module
+
+if TYPE_CHECKING:
+    from xtir.runtime.jit import Kernel, Library
+
+
+@overload
+def build(program: PrimFunc, /, target: str = "llvm", *, check_bounds: bool = False) -> Kernel: ...
+@overload
+def build(program: IRModule, /, target: str = "llvm", *, check_bounds: bool = False) -> Library: ...
+def build(
+    program: PrimFunc | IRModule, /, target: str = "llvm", *, check_bounds: bool = False
+) -> Kernel | Library:
+    """Compile the loops as they are scheduled. Call the result with arrays in parameter order.
+
+    A module gives a library: `lib["name"]` is a kernel, and a library of one function can be called itself.
+    With `check_bounds`, an access that leaves its buffer raises `KernelError` as the kernel runs.
+    """
+    from xtir.runtime.jit import Library
+
+    module = as_module(program)
+    # A user's own pass may have edited the ops since they were parsed.
+    verify(module, CompileError)
+    kernels = compile_module(module, target, check_bounds)
+    return kernels[program.name] if isinstance(program, PrimFunc) else Library(kernels)
+
+
+def interpret(program: PrimFunc | IRModule, /, *args: Any) -> None:
+    """Run a function by its reference meaning: slowly, checking bounds and reads of unwritten temporaries."""
+    from xtir.analysis.interpreter import run
+    from xtir.runtime.arguments import bind_arguments
+
+    func = program["main"] if isinstance(program, IRModule) else program
+    if not isinstance(func, PrimFunc):
+        raise ArgumentError(
+            f"expected a PrimFunc or an IRModule, not a value of type {type(program).__name__}"
+        )
+    run(func.op, bind_arguments(Signature.of(func.op, written_parameters(func.op)), args))

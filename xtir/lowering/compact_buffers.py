@@ -1,0 +1,111 @@
+"""Shrinking temporaries to the region in use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.rewriter import Rewriter
+
+from xtir.analysis.accesses import accesses
+from xtir.analysis.facts import Facts
+from xtir.analysis.privacy import is_private
+from xtir.analysis.regions import hull, relax
+from xtir.analysis.simplify import simplify
+from xtir.dialects import expr as ex
+from xtir.dialects import tir
+from xtir.dialects.expr import Expr
+from xtir.dialects.rewrite import ancestors, find_all, is_visible, move, start_of, users
+from xtir.lowering.stage import Stage
+
+# A ragged tile may round a dimension up by this much, so that whole vectors fit in it.
+_MAX_PADDING = 64
+
+
+@dataclass(frozen=True)
+class CompactBuffersPass(Stage):
+    """Move each temporary into the innermost loop that it is private to, and shrink it to one iteration's region."""
+
+    name = "tir-compact-buffers"
+
+    def lower(self, func: tir.FuncOp) -> None:
+        self.require_plain_loops(func)
+        for alloc in find_all(func, tir.AllocOp):
+            uses = users(alloc.result)
+            if uses and all(isinstance(op, tir.AccessOp) for op in uses):
+                _sink(alloc, uses)
+                _shrink(alloc, uses)
+
+
+def _sink(alloc: tir.AllocOp, uses: Sequence[tir.AccessOp]) -> None:
+    outside = set(ancestors(alloc))
+    around = [op for op in ancestors(uses[0]) if isinstance(op, tir.ForOp) and op not in outside]
+    candidates = [loop for loop in around if all(map(loop.is_ancestor, uses))]
+    found = accesses(candidates[-1]) if candidates else []
+    for loop in candidates:
+        if is_private(alloc.result, loop, found):
+            move([alloc], start_of(loop.body))
+            return
+
+
+class _Window(NamedTuple):
+    """The new index is `(old - start) // step`."""
+
+    start: Expr
+    step: int
+    extent: Expr
+
+
+def _shrink(alloc: tir.AllocOp, uses: Sequence[tir.AccessOp]) -> None:
+    outside = Facts.at(alloc)
+    facts = {op: Facts.at(op) for op in uses}
+    windows = [_window(alloc, axis, facts, outside) for axis in range(len(alloc.shape))]
+    if all(window == (0, 1, extent) for window, extent in zip(windows, alloc.shape)):
+        return
+    for op in uses:
+        op.indices = [
+            simplify((index - w.start) // w.step, facts[op]) for index, w in zip(op.indices, windows)
+        ]
+    buffer = tir.buffer_of(alloc.result)
+    alloc.exprs = [window.extent for window in windows]
+    Rewriter.replace_value_with_new_type(
+        alloc.result, tir.buffer_type(alloc.shape, buffer.dtype, buffer.scope)
+    )
+
+
+def _window(alloc: tir.AllocOp, axis: int, facts: dict[tir.AccessOp, Facts], outside: Facts) -> _Window:
+    full = _Window(ex.const(0), 1, alloc.shape[axis])
+    spans: list[tir.Range] = []
+    for op in facts:
+        loops = [
+            loop for loop in ancestors(op) if isinstance(loop, tir.ForOp) and not loop.is_ancestor(alloc)
+        ]
+        bounds = relax(op.indices[axis], {loop.var: loop.range for loop in reversed(loops)}, facts[op])
+        if bounds is None or not all(is_visible(key, alloc) for bound in bounds for key in bound.variables):
+            return full
+        spans.append(tir.Range(simplify(bounds[0], outside), simplify(bounds[1], outside) + 1))
+
+    def window_from(start: Expr) -> _Window | None:
+        low = min(outside.interval(span.start - start).low for span in spans)
+        high = max(outside.interval(span.stop - start).high for span in spans)
+        if not (-(2**30) < low and high < 2**30):
+            return None
+        offsets = [op.indices[axis] - start - low for op in facts]
+        step = math.gcd(*(k for offset in offsets for k in (offset.offset, *offset.terms.values()))) or 1
+        return _Window(start + low, step, ex.const(max((high - 1 - low) // step + 1, 1)))
+
+    fixed = [
+        window for start in dict.fromkeys(span.start for span in spans) if (window := window_from(start))
+    ]
+    if fixed:
+        best = min(fixed, key=lambda window: window.extent.offset)
+        limit = outside.interval(full.extent).high
+        return best if best.extent.offset <= limit + _MAX_PADDING else full
+    whole: tir.Range | None = spans[0]
+    for span in spans[1:]:
+        whole = whole and hull(whole, span, outside)
+    if whole is None or not outside.proves(whole.extent <= full.extent + _MAX_PADDING):
+        return full
+    return _Window(whole.start, 1, simplify(ex.maximum(whole.extent, 0), outside))

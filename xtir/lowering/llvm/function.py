@@ -1,0 +1,264 @@
+"""One LLVM function: control flow, memory, and the way out when something fails."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from xdsl.dialects import arith, cf, func, memref, scf, vector
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+
+from xtir.dialects import vector_ops
+from xtir.dialects.arithmetic import constant_of
+from xtir.dialects.dtypes import dtype_of, find_dtype
+from xtir.dialects.locations import location_of
+from xtir.dialects.rewrite import free_values
+from xtir.errors import CompileError
+from xtir.lowering.llvm.code import I32, I64, POINTER, VOID, Code, Type, Value, constant, llvm_type
+from xtir.lowering.llvm.values import compute, constant_value
+from xtir.lowering.to_scf import ALIGNMENT, UNROLL
+
+if TYPE_CHECKING:
+    from xtir.lowering.llvm.module import KernelWriter
+
+# A loop is unrolled only if that gives at most this many ops.
+_MAX_UNROLLED = 4096
+
+
+class FunctionWriter:
+    """Writes a function that returns 0, or the number of a failure. Its buffers never alias where one is written."""
+
+    def __init__(self, kernel: KernelWriter, arguments: Sequence[SSAValue]) -> None:
+        self.kernel = kernel
+        self.code = Code(kernel.module.declarations)
+        self.values = {
+            value: Value(llvm_type(value.type), f"%{self.code.fresh('arg')}") for value in arguments
+        }
+        self.parameters = list(self.values.values())
+        self.slots: dict[Operation, Value] = {}
+        self.exits: list[tuple[str, str]] = []
+
+    def finish(self, name: str) -> str:
+        code = self.code
+        self.exits.append(("0", code.block))
+        code.do("br label %exit")
+        code.start("exit")
+        status = code.let(I32, f"phi i32 {', '.join(f'[{value}, %{block}]' for value, block in self.exits)}")
+        if len(self.exits) > 1:
+            for op, slot in self.slots.items():
+                if isinstance(op, memref.AllocOp):
+                    code.call(VOID, "xtir_free", code.let(POINTER, f"load ptr, {slot}"))
+        code.do(f"ret {status}")
+        parameters = [f"ptr noalias {p.name}" if p.type == POINTER else str(p) for p in self.parameters]
+        return self.kernel.module.define(code, name, parameters, internal=True)
+
+    def _value(self, value: SSAValue) -> Value:
+        return (
+            constant_value(value.owner) if isinstance(value.owner, arith.ConstantOp) else self.values[value]
+        )
+
+    def _leave_unless(self, fine: Value, status: str) -> None:
+        label = self.code.fresh("ok")
+        self.exits.append((status, self.code.block))
+        self.code.do(f"br {fine}, label %{label}, label %exit")
+        self.code.start(label)
+
+    def write_body(self, body: Block) -> list[Value]:
+        """Returns the operands of the terminator."""
+        for op in body.ops:
+            if isinstance(op, scf.YieldOp | scf.ConditionOp | scf.ReduceOp | func.ReturnOp):
+                return list(map(self._value, op.operands))
+            types = [v.type.element_type if isinstance(v.type, MemRefType) else v.type for v in op.results]
+            if not (all(map(find_dtype, types)) and self._write(op, list(map(self._value, op.operands)))):
+                raise CompileError(f"this '{op.name}' cannot be compiled for a CPU", location_of(op))
+        return []
+
+    def _write(self, op: Operation, args: list[Value]) -> bool:
+        code = self.code
+        match op:
+            case arith.ConstantOp():
+                pass
+            case scf.ForOp() if not op.iter_args and constant_of(op.step) == 1:
+                self._loop(op, args)
+            case scf.ParallelOp() if len(op.operands) == 3 and constant_of(op.step[0]) == 1:
+                self._launch(op, args)
+            case scf.IfOp():
+                self._branch(op, args[0])
+            case scf.WhileOp() if not op.operands and not op.results:
+                test, body, done = map(code.fresh, ("while", "do", "done"))
+                code.do(f"br label %{test}")
+                code.start(test)
+                code.do(f"br {self.write_body(op.before_region.block)[0]}, label %{body}, label %{done}")
+                code.start(body)
+                self.write_body(op.after_region.block)
+                code.do(f"br label %{test}")
+                code.start(done)
+            case cf.AssertOp():
+                self._leave_unless(args[0], self.kernel.failure(op.msg.data, op))
+            case memref.AllocaOp() | memref.AllocOp() if len(op.memref.type.get_shape()) == 1:
+                self.values[op.memref] = self._allocate(op, args)
+            case memref.DeallocOp() if op.memref.owner in self.slots:
+                code.call(VOID, "xtir_free", args[0])
+                code.do(f"store ptr null, {self.slots[op.memref.owner]}")  # pyright: ignore[reportArgumentType]
+            case _ if any(isinstance(operand.type, MemRefType) for operand in op.operands):
+                return self._access(op, args)
+            case _:
+                value = compute(code, op, args, self.kernel.module.target) if len(op.results) == 1 else None
+                if value is None:
+                    return False
+                self.values[op.results[0]] = value
+        return True
+
+    def _loop(self, op: scf.ForOp, args: list[Value]) -> None:
+        body = op.body.block
+        if not _unrolls(op):
+            self.write_loop(body, args[0], args[1])
+            return
+        for number in _trips(op) or ():
+            self.values[body.args[0]] = constant(args[0].type, number)
+            self.write_body(body)
+
+    def write_loop(self, body: Block, start: Value, stop: Value) -> None:
+        code, hint = self.code, body.args[0].name_hint or "i"
+        hint = hint if hint.isascii() and hint.isidentifier() else "i"
+        label, latch, done, current, following = (
+            code.fresh(hint + part) for part in (".loop", ".latch", ".done", "", ".next")
+        )
+        code.do(f"br {code.compare('slt', start, stop)}, label %{label}, label %{done}")
+        before = code.block
+        code.start(label)
+        code.do(f"%{current} = phi {start.type} [{start.name}, %{before}], [%{following}, %{latch}]")
+        self.values[body.args[0]] = Value(start.type, f"%{current}")
+        self.write_body(body)
+        code.do(f"br label %{latch}")
+        code.start(latch)
+        code.do(f"%{following} = add nsw {start.type} %{current}, 1")
+        code.do(
+            f"br {code.compare('slt', Value(start.type, f'%{following}'), stop)}, label %{label}, label %{done}"
+        )
+        code.start(done)
+
+    def _branch(self, op: scf.IfOp, condition: Value) -> None:
+        code = self.code
+        then, otherwise, done = map(code.fresh, ("then", "else", "done"))
+        code.do(f"br {condition}, label %{then}, label %{otherwise}")
+        arms: list[tuple[list[Value], str]] = []
+        for label, region in zip((then, otherwise), op.regions):
+            code.start(label)
+            arms.append((self.write_body(region.block) if region.blocks else [], code.block))
+            code.do(f"br label %{done}")
+        code.start(done)
+        for n, result in enumerate(op.results):
+            type = llvm_type(result.type)
+            self.values[result] = code.let(
+                type, f"phi {type} {', '.join(f'[{values[n].name}, %{block}]' for values, block in arms)}"
+            )
+
+    def _launch(self, op: scf.ParallelOp, args: list[Value]) -> None:
+        inner = {value for top in op.body.block.ops for value in free_values(top)}
+        captured = [
+            value
+            for value in free_values(op)
+            if value in inner and not isinstance(value.owner, arith.ConstantOp)
+        ]
+        task = self.kernel.task(op, captured)
+        code, layout = self.code, f"{{{', '.join(str(llvm_type(value.type)) for value in captured)}}}"
+        closure = self.slots.get(op) or self.slots.setdefault(op, code.slot(layout, ALIGNMENT))
+        for n, value in enumerate(captured):
+            code.do(
+                f"store {self._value(value)}, {code.let(POINTER, f'getelementptr {layout}, {closure}, i64 0, i32 {n}')}, align 1"
+            )
+        status = code.call(I32, "xtir_parallel_for", Value(POINTER, task), closure, args[0], args[1])
+        self._leave_unless(code.compare("eq", status, 0), status.name)
+
+    def _allocate(self, op: memref.AllocOp | memref.AllocaOp, args: list[Value]) -> Value:
+        code, type = self.code, op.memref.type
+        size = dtype_of(type.element_type).bytes
+        if isinstance(op, memref.AllocaOp):
+            return self.slots.get(op) or self.slots.setdefault(
+                op, code.slot(f"[{type.element_count() * size} x i8]", ALIGNMENT)
+            )
+        if op not in self.slots:
+            # Remembered, so that a failure can free it.
+            self.slots[op] = code.slot("ptr")
+            code.entry.append(f"  store ptr null, {self.slots[op]}")
+        code.declarations["xtir_alloc"] = f"declare noalias align {ALIGNMENT} ptr @xtir_alloc(i64) nounwind"
+        memory = code.call(
+            POINTER,
+            "xtir_alloc",
+            code.binary("mul", args[0], size) if args else constant(I64, type.element_count() * size),
+        )
+        code.do(f"store {memory}, {self.slots[op]}")
+        failure = self.kernel.failure(
+            f"cannot allocate {op.memref.name_hint or 'a temporary'}: out of memory", op
+        )
+        self._leave_unless(code.compare("ne", memory, Value(POINTER, "null")), failure)
+        return memory
+
+    def _access(self, op: Operation, args: list[Value]) -> bool:
+        code = self.code
+        plain_store = isinstance(op, memref.StoreOp | vector.StoreOp)
+        buffer, (base, start, *rest) = (
+            op.operands[plain_store],
+            [*args[plain_store:], *args[:1] * (len(args) < 2)],
+        )
+        if not isinstance(buffer.type, MemRefType) or buffer.type.get_num_dims() != 1:
+            return False
+        element = llvm_type(buffer.type.element_type)
+        # An argument may have any alignment at all.
+        temporary = isinstance(buffer.owner, memref.AllocOp | memref.AllocaOp)
+        alignment = dtype_of(buffer.type.element_type).bytes if temporary else 1
+        # With a mask, the first lane may be off and outside the buffer.
+        address = code.let(POINTER, f"getelementptr {'' if rest else 'inbounds '}{element}, {base}, {start}")
+        if plain_store:
+            code.do(f"store {args[0]}, {address}, align {alignment}")
+        elif isinstance(op, memref.LoadOp | vector.LoadOp):
+            type = llvm_type(op.results[0].type)
+            loaded = code.let(type, f"load {type}, {address}, align {alignment}")
+            # The lanes in a temporary's padding were never written.
+            self.values[op.results[0]] = (
+                code.let(type, f"freeze {loaded}") if temporary and type.lanes else loaded
+            )
+        elif isinstance(op, vector.MaskedLoadOp | vector.MaskedStoreOp):
+            self._masked(op, "load" if op.results else "store", address, *rest)
+        elif isinstance(op, vector_ops.GatherOp | vector_ops.ScatterOp):
+            addresses = code.let(
+                Type("ptr", rest[0].type.lanes), f"getelementptr {element}, {address}, {rest[0]}"
+            )
+            self._masked(op, "gather" if op.results else "scatter", addresses, *rest[1:])
+        else:
+            return False
+        return True
+
+    def _masked(self, op: Operation, word: str, address: Value, mask: Value, values: Value) -> None:
+        name = f"llvm.masked.{word}.{values.type.suffix}.{address.type.suffix}"
+        if op.results:
+            self.values[op.results[0]] = self.code.call(
+                values.type, name, address, constant(I32, 1), mask, values
+            )
+        else:
+            self.code.call(VOID, name, values, address, constant(I32, 1), mask)
+
+
+def _trips(op: scf.ForOp) -> range | None:
+    start, stop = constant_of(op.lb), constant_of(op.ub)
+    return range(start, stop) if isinstance(start, int) and isinstance(stop, int) else None
+
+
+def _unrolls(op: Operation) -> bool:
+    return (
+        isinstance(op, scf.ForOp)
+        and UNROLL in op.attributes
+        and (trips := _trips(op)) is not None
+        and len(trips) * _body_size(op) <= _MAX_UNROLLED
+    )
+
+
+def _body_size(op: Operation) -> int:
+    total = 1
+    for child in (child for region in op.regions for child in region.ops):
+        size = _body_size(child)
+        trips = _trips(child) if isinstance(child, scf.ForOp) and UNROLL in child.attributes else None
+        total += size * len(trips) if trips and size * len(trips) <= _MAX_UNROLLED else size
+    return total

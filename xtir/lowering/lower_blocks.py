@@ -1,0 +1,44 @@
+"""Blocks to plain loops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xtir.dialects import tir
+from xtir.dialects.locations import location_of
+from xtir.dialects.rewrite import descendants, erase, find_all, guard, inline, substitute, users
+from xtir.errors import CompileError
+from xtir.lowering.stage import Stage
+
+
+@dataclass(frozen=True)
+class LowerBlocksPass(Stage):
+    """Replace blocks by their bodies: bindings are substituted, predicates and `init` become `tir.if`, views fold."""
+
+    name = "tir-lower-blocks"
+
+    def lower(self, func: tir.FuncOp) -> None:
+        for claim in find_all(func, tir.RegionsOp):
+            erase(claim)
+        for op in reversed(descendants(func)):
+            if isinstance(op, tir.ViewOp):
+                _fold_view(op)
+            elif isinstance(op, tir.BlockOp):
+                _lower_block(op)
+
+
+def _fold_view(view: tir.ViewOp) -> None:
+    for op in users(view.result):
+        if not isinstance(op, tir.AccessOp):
+            raise CompileError(f"a view cannot be passed to '{op.name}' yet", location_of(op))
+        op.redirect(view.source, view.source_indices(op.indices))
+    erase(view)
+
+
+def _lower_block(block: tir.BlockOp) -> None:
+    if (init := block.init) is not None:
+        guard([init], block.init_condition)
+        inline(init, init.body)
+    substitute(dict(zip(block.vars, block.bindings)))
+    guard([block], block.predicate)
+    inline(block, block.body)

@@ -1,0 +1,140 @@
+"""Separating full tiles, which need no guard, from the tiles at a ragged edge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from xtir.analysis.facts import Facts
+from xtir.analysis.regions import relax
+from xtir.analysis.simplify import simplify
+from xtir.dialects import expr as ex
+from xtir.dialects import tir
+from xtir.dialects.arithmetic import Builder
+from xtir.dialects.expr import Cond, Expr, var
+from xtir.dialects.rewrite import after, ancestors, descendants, find_all, inline, is_visible, move
+from xtir.dialects.tir import LoopKind
+from xtir.lowering.simplify import simplify_body
+from xtir.lowering.stage import Stage
+
+# Each partition copies a loop's body, and copies multiply. This bounds the ops added to one nest.
+_MAX_GROWTH = 1200
+
+
+@dataclass(frozen=True)
+class PartitionLoopsPass(Stage):
+    """Split each guard at the loop over the tiles that it cuts, into a guard-free full tile and an edge tile.
+
+    A guard on a serial or parallel loop's whole body becomes that loop's bounds instead.
+    """
+
+    name = "tir-partition-loops"
+
+    def lower(self, func: tir.FuncOp) -> None:
+        self.require_plain_loops(func)
+        for op in list(func.body.ops):
+            if any(isinstance(inner, tir.IfOp) for inner in descendants(op)):
+                _Partitioner().visit(op)
+        for loop in reversed(find_all(func, tir.ForOp)):
+            _tighten(loop)
+
+
+class _Partitioner:
+    def __init__(self) -> None:
+        self.budget = _MAX_GROWTH
+
+    def visit(self, op: Operation) -> None:
+        parts = self._partition(op) if isinstance(op, tir.ForOp) else [op]
+        for child in [child for part in parts for region in part.regions for child in region.ops]:
+            self.visit(child)
+
+    def _partition(self, loop: tir.ForOp) -> list[Operation]:
+        full = _full_tile_condition(loop)
+        if full is None or (size := len(descendants(loop))) > self.budget:
+            return [loop]
+        self.budget -= size
+        facts = Facts.at(loop)
+        stop = _bound(full, loop, upper=True) if loop.kind == LoopKind.SERIAL else None
+        if stop is not None:
+            start, end = loop.range
+            middle = simplify(ex.maximum(ex.minimum(stop, end), start), facts)
+            move([edge := loop.clone()], after(loop))
+            loop.exprs, edge.exprs = (start, middle), (middle, end)
+            simplify_body(loop.body, facts.entering(loop.body).assuming(full))
+            simplify_body(
+                edge.body, facts.entering(edge.body).assuming(~full.substitute({loop.var: var(edge.var)}))
+            )
+            return [loop, edge]
+        statements = list(loop.body.ops)
+        test = Builder(loop.body, loop.location).add(tir.IfOp(full))
+        mapping = {}
+        move([op.clone(mapping) for op in statements], test.then_body)
+        move(statements, test.else_body)
+        simplify_body(loop.body, facts.entering(loop.body))
+        return [test] if test.parent is not None else [loop]
+
+
+def _full_tile_condition(loop: tir.ForOp) -> Cond | None:
+    """The iterations of `loop` in which the guards that belong to it hold throughout, if that is some but not all."""
+    if loop.kind == LoopKind.VECTORIZED or loop.body.first_op is None:
+        return None
+    inside = Facts.at(loop).entering(loop.body)
+    full = ex.TRUE
+    for test in find_all(loop, tir.IfOp):
+        between = [op for op in ancestors(test) if isinstance(op, tir.ForOp) and loop.is_ancestor(op)][::-1]
+        for part in test.condition.conjuncts:
+            if not isinstance(part, ex.NonNegative) or _tile_loop(part, between) is not loop:
+                continue
+            bounds = relax(part.expr, {inner.var: inner.range for inner in between[1:]}, Facts.at(test))
+            if bounds is not None and all(is_visible(key, loop.body.first_op) for key in bounds[0].variables):
+                always = simplify(bounds[0] >= 0, inside)
+                if simplify(full & always, inside) != ex.FALSE:
+                    full &= always
+    full = simplify(full, inside)
+    return None if full == ex.TRUE else full
+
+
+def _tile_loop(guard: Cond, loops: list[tir.ForOp]) -> tir.ForOp | None:
+    """The innermost loop that `guard` depends on outside its tile: its last loop, and unrolled ones next to that."""
+    used = [loop for loop in loops if guard.uses([loop.var])][:-1]
+    while len(used) > 1 and used[-1].kind in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
+        used.pop()
+    return used[-1] if used else None
+
+
+def _bound(condition: Cond, loop: tir.ForOp, upper: bool) -> Expr | None:
+    """`b`, if `condition` is `var < b` (or, for a lower bound, `b <= var`) with `b` known outside the loop."""
+    if not isinstance(condition, ex.NonNegative):
+        return None
+    slope = condition.expr.coefficient(loop.var)
+    if not slope or (slope < 0) != upper:
+        return None
+    rest = condition.expr - var(loop.var) * slope
+    if not all(is_visible(key, loop) for key in rest.variables):
+        return None
+    return (rest - slope) // -slope if upper else ex.ceildiv(-rest, slope)
+
+
+def _tighten(loop: tir.ForOp) -> None:
+    test = loop.body.first_op
+    if not (isinstance(test, tir.IfOp) and test.next_op is None and test.else_body.first_op is None):
+        return
+    facts, (start, stop), kept = Facts.at(loop), loop.range, []
+    for part in test.condition.conjuncts:
+        low, high = _bound(part, loop, upper=False), _bound(part, loop, upper=True)
+        bound = high if low is None else low
+        # Lanes are masked instead; and unrolling, which puts a tile in registers, needs constant bounds.
+        if (
+            bound is None
+            or loop.kind == LoopKind.VECTORIZED
+            or (loop.kind == LoopKind.UNROLLED and bound.terms)
+        ):
+            kept.append(part)
+        elif low is None:
+            stop = simplify(ex.minimum(stop, bound), facts)
+        else:
+            start = simplify(ex.maximum(start, bound), facts)
+    loop.exprs, test.exprs = (start, stop), (ex.all_of(kept),)
+    if not kept:
+        inline(test, test.then_body)

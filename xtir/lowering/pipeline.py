@@ -1,0 +1,50 @@
+"""The lowering for a CPU, in order. Each stage is a pass whose output prints, parses and verifies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from xtir.lowering.check_bounds import CheckBoundsPass
+from xtir.lowering.compact_buffers import CompactBuffersPass
+from xtir.lowering.legalize_arithmetic import LegalizeArithmeticPass
+from xtir.lowering.lower_blocks import LowerBlocksPass
+from xtir.lowering.lower_vectors import LowerVectorsPass
+from xtir.lowering.partition_loops import PartitionLoopsPass
+from xtir.lowering.resolve_loop_kinds import ResolveLoopKindsPass
+from xtir.lowering.simplify import SimplifyPass
+from xtir.lowering.size_vectors import SizeVectorsPass
+from xtir.lowering.to_scf import ToScfPass
+
+
+def cpu_stages(target: str = "llvm", check_bounds: bool = False) -> list[ModulePass]:
+    return [
+        CheckBoundsPass(dynamic=check_bounds),
+        LowerBlocksPass(),
+        ResolveLoopKindsPass(),
+        SimplifyPass(),
+        CompactBuffersPass(),
+        SizeVectorsPass(target),
+        PartitionLoopsPass(),
+        SimplifyPass(),
+        LowerVectorsPass(),
+        LegalizeArithmeticPass(target),
+        ToScfPass(),
+    ]
+
+
+@dataclass(frozen=True)
+class LowerPass(ModulePass):
+    """Run every stage of the lowering for a CPU, down to upstream MLIR."""
+
+    name = "tir-lower"
+
+    target: str = "llvm"
+    check_bounds: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for stage in cpu_stages(self.target, self.check_bounds):
+            stage.apply(ctx, op)

@@ -1,0 +1,126 @@
+"""The `tir-...` pass of a primitive, made from its parameters."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+import sys
+import typing
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec
+
+from xtir.dialects import tir
+from xtir.dialects.rewrite import body_of, erase
+from xtir.errors import ParseError, ScheduleError
+from xtir.passes.catalog import pass_name
+from xtir.passes.names import find_function, find_named
+from xtir.passes.parameters import Parameter, alternatives, map_operations
+from xtir.passes.primitive import Primitive, Sampled, ensure_root, owner_of
+
+# Shorter spellings of options, tried when the primitive has no parameter of that name.
+_ALIASES = {
+    "loops": ("ordered_loops", "target"),
+    "block": ("block_or_loop", "scope_block", "target"),
+    "loop": ("block_or_loop", "target"),
+    "scope": ("storage_scope",),
+    "key": ("ann_key",),
+    "value": ("ann_val",),
+    "func_name": ("func",),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class PrimitivePass(ModulePass):
+    """Applies a primitive to the loops and blocks that its options name. `func` picks the function, if need be."""
+
+    primitive: ClassVar[Primitive[..., Any]]
+
+    @classmethod
+    def from_spec(cls, spec: ArgSpec) -> Self:
+        fields = [field.name for field in dataclasses.fields(cls)]
+        parameters = {p.name: p for p in cls.primitive.parameters}
+        listed = f"its options are: {', '.join(fields)}"
+        options: dict[str, Any] = {}
+        for key, values in spec.normalize_parameter_names().parameters.items():
+            name = next((name for name in (key, *_ALIASES.get(key, ())) if name in fields), None)
+            if name is None:
+                raise ParseError(f"{cls.name} has no option '{key}'", notes=[listed])
+            options[name] = _option_value(values, parameters.get(name))
+        for name in fields:
+            if name in parameters and parameters[name].required and name not in options:
+                raise ParseError(f"{cls.name} needs the option '{name}'", notes=[listed])
+        return cls(**options)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        funcs = [func for func in op.ops if isinstance(func, tir.FuncOp)]
+        if (name := getattr(self, "func", None)) is not None:
+            funcs = [find_function(funcs, str(name))]
+        copies = {func.clone(): func for func in funcs}
+        for copy in copies:
+            ensure_root(copy)
+        arguments = {
+            p.name: p.convert(
+                getattr(self, p.name), lambda name, kinds: find_named(list(copies), name, kinds), self.name
+            )
+            for p in self.primitive.parameters
+            if not p.supplied
+        }
+        func = owner_of(arguments) or (next(iter(copies)) if len(copies) == 1 else None)
+        if func is None and any(p.type is tir.FuncOp for p in self.primitive.parameters):
+            raise ScheduleError(f"{self.name} needs the option 'func' to choose among {len(funcs)} functions")
+        outcome = self.primitive.run(func, arguments, random.Random(0))
+        if self.primitive.query:
+            print(f"{self.name}: {_answer(outcome.result)}", file=sys.stderr)
+        elif func is not None and outcome.func is not None:
+            body_of(copies[func]).insert_op_before(outcome.func, copies[func])
+            erase(copies[func])
+
+
+def _option_value(values: Sequence[Any], parameter: Parameter | None) -> Any:
+    """A pipeline gives every option as a list. Unwrap it unless the parameter wants one."""
+    options = alternatives(parameter.type) if parameter else (str,)
+    values = [
+        None if value in ("none", "None") and parameter and parameter.type is not str else value
+        for value in values
+    ]
+    lists = [option for option in options if typing.get_origin(option) in (Sequence, list)]
+    if not values:
+        return True if bool in options else () if lists else None
+    single = len(values) == 1 and (
+        len(lists) < len(set(options) - {type(None)}) or values[0] is None and type(None) in options
+    )
+    return values[0] if single else tuple(values)
+
+
+def _answer(result: Any) -> str:
+    def name(op: Operation) -> str:
+        return getattr(op, "name_hint", op.name)
+
+    named = map_operations(result.value if isinstance(result, Sampled) else result, name)
+    return ", ".join(map(str, named)) if isinstance(named, list | tuple) else str(named)
+
+
+@cache
+def as_pass(primitive: Primitive[..., Any]) -> type[ModulePass]:
+    fields: list[Any] = [
+        (p.name, p.type) if p.required else (p.name, p.type, dataclasses.field(default=p.default))
+        for p in primitive.parameters
+        if not p.supplied
+    ]
+    made = dataclasses.make_dataclass(
+        primitive.name.title().replace("_", "") + "Pass",
+        [*fields, ("func", str | None, dataclasses.field(default=None))],
+        bases=(PrimitivePass,),
+        namespace={"primitive": primitive, "__doc__": primitive.__doc__},
+        frozen=True,
+        kw_only=True,
+    )
+    made.name = pass_name(primitive.name)
+    return made

@@ -1,0 +1,112 @@
+"""Writing through a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from xtir.analysis.accesses import Access, accesses, place_of
+from xtir.analysis.dependences import find_ordered_conflict
+from xtir.analysis.privacy import exposure, is_covered
+from xtir.dialects import expr as ex
+from xtir.dialects import tir
+from xtir.dialects.rewrite import after, ancestor_in, body_of
+from xtir.passes.legality import keeping_loop_kinds, scope_of
+from xtir.passes.names import find_buffer
+from xtir.passes.primitive import primitive, refusal
+from xtir.passes.staging import (
+    Cells,
+    add_copy,
+    allocate_like,
+    holders,
+    redirect,
+    require_scope,
+    require_whole_buffer,
+)
+
+
+@primitive
+def cache_write(
+    block: tir.BlockOp,
+    write_buffer_index: int,
+    storage_scope: str,
+    consumer_blocks: Sequence[tir.BlockOp] | None = None,
+) -> tir.BlockOp:
+    """Make a block write a new buffer, `BUFFER_SCOPE`, and copy back just the cells written. Returns that copy.
+
+        for i in range(8):                  for i in range(8): B_local[2 * i] = A[i]
+            B[2 * i] = A[i]         ->      for ax0 in range(8): B[2 * ax0] = B_local[2 * ax0]
+
+    The copy is made as late as the other uses of the buffer allow. Where the block reads earlier values, or may
+    leave a cell unwritten, a block `BUFFER_SCOPE_fill` first fills the cache. `consumer_blocks` read the cache too.
+    """
+    buffer = find_buffer(block, ("write", write_buffer_index))
+    action = f'cache the writes of block "{block.name_hint}" to {tir.name_of(buffer)}'
+    require_scope(storage_scope, block)
+    require_whole_buffer(buffer, block, action)
+    scope = scope_of(block, action)
+    uses = [access for access in accesses(scope, scope) if access.buffer is buffer]
+    own = [access for access in uses if block.is_ancestor(access.op)]
+    writes = [access for access in own if access.write]
+    if not writes:
+        raise refusal(f"cannot {action}: it only claims to write it", block)
+    holder = next(op for op in holders(block, scope, buffer) if _is_alone(op, scope, own, uses))
+    consumers = [consumer for consumer in consumer_blocks or () if consumer is not block]
+    for consumer in consumers:
+        _require_served(consumer, holder, scope, buffer, writes, uses, action)
+
+    with keeping_loop_kinds(action, block, *consumers):
+        cells = Cells(buffer, holder, scope)
+        written = cells.of(writes)
+        stale = cells.of(write for write in writes if not cells.are_exact(write))
+        stale = stale.subtract(cells.of(filter(cells.are_exact, writes)))
+        for read in (access for access in own if not access.write):
+            if (exposed := exposure(read, writes, cells.level)) != ex.FALSE:
+                stale = stale.union(cells.of([read], exposed))
+        copy_in, copy_out = None if stale.is_empty() else cells.scan(stale), cells.scan(written)
+
+        cache = allocate_like(buffer, f"{tir.name_of(buffer)}_{storage_scope}", storage_scope, scope, holder)
+        redirect([block], buffer, cache, reads=True, writes=True, action=action)
+        redirect(consumers, buffer, cache, reads=True, writes=False, action=action)
+        if copy_in is not None:
+            add_copy(f"{tir.name_of(cache)}_fill", buffer, cache, copy_in, holder, action)
+        return add_copy(tir.name_of(cache), cache, buffer, copy_out, after(holder), action)
+
+
+def _is_alone(holder: Operation, scope: tir.BlockOp, own: list[Access], uses: list[Access]) -> bool:
+    """Whether nothing else in `holder` would notice that the block works on a copy."""
+    level = len(place_of(holder, scope).axes)
+    others = [access for access in uses if access not in own and holder.is_ancestor(access.op)]
+    if any(not access.is_exact(level) for access in own) and any(access.write for access in others):
+        return False
+    for mine in own:
+        for other in others:
+            if mine.write and find_ordered_conflict(mine, other, level):
+                return False
+            if other.write and find_ordered_conflict(other, mine, level):
+                return False
+    return True
+
+
+def _require_served(
+    consumer: tir.BlockOp,
+    holder: Operation,
+    scope: tir.BlockOp,
+    buffer: SSAValue,
+    writes: list[Access],
+    uses: list[Access],
+    action: str,
+) -> None:
+    level, body = len(place_of(holder, scope).axes), body_of(holder)
+    reads = [access for access in uses if consumer.is_ancestor(access.op) and not access.write]
+    problem = f'cannot {action}: block "{consumer.name_hint}"'
+    if not reads:
+        raise refusal(f"{problem} does not read {tir.name_of(buffer)} in this scope", consumer)
+    for read in reads:
+        if ancestor_in(body, consumer) is None or not is_covered(read, writes, level):
+            raise refusal(f"{problem} reads cells that the cache would not hold", read.op)
+        for other in uses:
+            later = other.write and other.order > writes[-1].order and ancestor_in(body, other.op) is not None
+            if later and (conflict := find_ordered_conflict(other, read, level)):
+                raise refusal(f"{problem} reads what another statement writes", read.op, *conflict.notes())

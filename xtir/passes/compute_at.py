@@ -1,0 +1,94 @@
+"""Moving a producer under a loop of its consumers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xtir.analysis.dependences import Instance, clashing_pairs, find_ordered_conflict
+from xtir.analysis.polyhedra import Space
+from xtir.analysis.privacy import is_private
+from xtir.dialects import tir
+from xtir.dialects.expr import var
+from xtir.passes.placement import Placement
+from xtir.passes.primitive import primitive
+
+
+@primitive
+def compute_at(
+    block: tir.BlockOp, loop: tir.ForOp, preserve_unit_loops: bool = False, index: int = -1
+) -> None:
+    """Move a producer under a loop, where each iteration computes just what it needs, again if need be.
+
+        for i in range(130): P[i] = 2 * A[i]              for i_0 in range(4):
+        for i_0, i_1 in T.grid(4, 32):             ->         for ax0 in range(34): P[i_0 * 32 + ax0] = ...
+            Y[...] = P[...] + P[... + 2]                      for i_1 in range(32): Y[...] = ...
+
+    The block must write only temporaries, and all that read them must be under the loop. `index` is its place
+    among the loop's statements: -1 is the last that will do, and -2 the first.
+    """
+    placement = Placement(block, loop, f'compute block "{block.name_hint}" at loop {loop.name_hint}')
+    results = {
+        access.buffer: None
+        for access in placement.own
+        if access.write and not block.is_ancestor(access.buffer.owner)
+    }
+    for buffer in results:
+        _require_replaceable(placement, buffer)
+    readers = [access for access in placement.others if access.buffer in results and not access.write]
+    if not readers:
+        raise placement.refuse("nothing under the loop reads what it writes")
+
+    space = placement.space(steps_are_fixed=True)
+    instances = placement.instances(space)
+    needed = instances.subtract(instances)
+    for write in (access for access in placement.own if access.write):
+        for read in (access for access in readers if access.buffer is write.buffer):
+            needed = needed.union(
+                space.set(placement.dims, placement.touching(write, placement.at_target(read)))
+            )
+    needed = needed.intersect(instances)
+    _require_closed(placement, space, needed)
+    place = placement.position(index)
+    placement.move(
+        space, needed, place, preserve_unit_loops, lambda a, b: a.buffer not in results, repeats=True
+    )
+
+
+def _require_replaceable(placement: Placement, buffer: Any) -> None:
+    """Leaving out or repeating instances is safe only if the readers under the loop are all that can tell."""
+    name, level = tir.name_of(buffer), placement.level
+    if not (isinstance(buffer.owner, tir.AllocOp) and placement.scope.is_ancestor(buffer.owner)):
+        note = "reverse_compute_at can move its consumers instead"
+        raise placement.refuse(f"it writes {name}, which is an output", None, note)
+    writes = [access for access in placement.own if access.buffer is buffer and access.write]
+    for other in (access for access in placement.others if access.buffer is buffer):
+        if not other.write and not placement.loop.is_ancestor(other.op):
+            raise placement.refuse(f"{name} is also read outside the loop", other.op)
+        if not other.write and other.order < writes[0].order:
+            raise placement.refuse(f"{name} is read before the block writes it", other.op)
+        for own in (access for access in placement.own if access.buffer is buffer and other.write):
+            if conflict := find_ordered_conflict(own, other, 0) or find_ordered_conflict(other, own, 0):
+                raise placement.refuse(
+                    f"another statement writes the same cells of {name}", other.op, *conflict.notes()
+                )
+    shared = placement.source.axes[level - 1].op if level else None
+    if isinstance(shared, tir.ForOp) and not is_private(buffer, shared):
+        raise placement.refuse(f"{name} carries values from one iteration of {shared.name_hint} to the next")
+
+
+def _require_closed(placement: Placement, space: Space, needed: Any) -> None:
+    """What the needed instances read of the block's own results must come from needed instances."""
+    block, dims = placement.block, placement.dims
+    sources = [("source", key) for key in dims]
+    for write, read in clashing_pairs(placement.own):
+        if not write.write or read.write or block.is_ancestor(write.buffer.owner):
+            continue
+        writer = Instance(write, "writer", placement.level)
+        meeting = placement.touching(read, writer)
+        for key, value in zip(sources, block.vars):
+            meeting &= var(key).eq(writer(write.place.bindings[value]))
+        if not needed.apply(space.map(dims, sources, meeting)).is_subset(needed):
+            name = tir.name_of(read.buffer)
+            raise placement.refuse(
+                f"it reads cells of {name} that another iteration of the loop would compute", read.op
+            )

@@ -1,0 +1,195 @@
+"""What `compute_at` and `reverse_compute_at` share: a block on its way to a place under a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from xtir.analysis.accesses import Access, Place, accesses, place_of
+from xtir.analysis.dependences import Instance, find_reversal
+from xtir.analysis.polyhedra import Space
+from xtir.analysis.reducers import find_reductions
+from xtir.analysis.regions import relax
+from xtir.analysis.scan import coordinates, is_at, scan
+from xtir.dialects import tir
+from xtir.dialects.expr import Cond, Expr, var
+from xtir.dialects.rewrite import ancestor_in, body_of, move
+from xtir.passes.legality import keeping_loop_kinds, order_refusal, require_visible, scope_of
+from xtir.passes.nests import emit_scan, prune
+from xtir.passes.primitive import refusal
+
+
+class Placement:
+    """An instance of the block is a value of its iterators, within one iteration of the `level` axes that it
+    already shares with the loop. The loop's other axes are its `steps`.
+    """
+
+    def __init__(self, block: tir.BlockOp, loop: tir.ForOp, action: str) -> None:
+        self.block, self.loop, self.action = block, loop, action
+        self.scope = scope_of(block, action)
+        if block.is_ancestor(loop):
+            raise self.refuse("the loop is inside the block")
+        if scope_of(loop, action) is not self.scope:
+            raise self.refuse("they are not directly in the same block")
+        self.everything = accesses(self.scope, self.scope)
+        self.own = [access for access in self.everything if block.is_ancestor(access.op)]
+        buffers = {access.buffer for access in self.own}
+        self.others = [a for a in self.everything if a.buffer in buffers and not block.is_ancestor(a.op)]
+        self.source = place_of(block, self.scope).entering(block.body)
+        self.target = place_of(loop, self.scope).entering(loop.body)
+        self.level = self.source.shared_depth(self.target)
+        self.steps = list(self.target.keys[self.level :])
+        self.dims = coordinates(len(block.vars))
+        if any(not isinstance(axis.op, tir.ForOp) for axis in (self.source.axes + self.target.axes)):
+            raise self.refuse("a while loop is around one of them")
+        if any(self.source.is_data(key, self.level) for key in self._instances().variables):
+            raise self.refuse("the block's instances depend on data")
+
+    def refuse(self, reason: str, op: Operation | None = None, *notes: Any) -> Exception:
+        return refusal(f"cannot {self.action}: {reason}", op or self.block, *notes)
+
+    def _instances(self) -> Cond:
+        return self.source.domain & is_at([self.source.bindings[value] for value in self.block.vars])
+
+    def space(self, steps_are_fixed: bool) -> Space:
+        """A space whose parameters are what is fixed at the target, or only in the axes shared so far."""
+        depth = len(self.target.axes) if steps_are_fixed else self.level
+
+        def is_parameter(key: Any) -> bool:
+            if key in self.target.keys:
+                return key in self.target.keys[:depth]
+            return (
+                isinstance(key, SSAValue)
+                and key not in self.source.keys
+                and self.target.depths.get(key, 0) < depth + (depth == self.level)
+            )
+
+        return Space(self.target.outside, is_parameter)
+
+    def instances(self, space: Space) -> Any:
+        """All of the block's instances, as an exact set."""
+        stand_in = Access(
+            self.block, self.block.vars[0] if self.block.vars else self.loop.var, (), False, self.source, 0
+        )
+        instance = Instance(stand_in, "own", self.level)
+        space.exact = True
+        found = space.set(self.dims, instance(self._instances()))
+        if not space.exact:
+            raise self.refuse("the block's bindings or bounds are not affine")
+        return found
+
+    def touching(self, own: Access, other: Instance) -> Cond:
+        """That the instance `dims` of the block, through `own`, touches the cell that `other` does."""
+        instance = Instance(own, "own", self.level)
+        return instance.meets(other) & instance(
+            is_at([own.place.bindings[value] for value in self.block.vars])
+        )
+
+    def at_target(self, access: Access) -> Instance:
+        """An instance of an access under the loop, in the iteration that the target's own axes name."""
+        return Instance(access, "other", len(self.target.axes))
+
+    def position(self, index: int) -> Block | Operation:
+        """Where the block goes in the loop's body: after what it depends on, before what depends on it."""
+        body = self.loop.body
+        statements = [op for op in body.ops if not _only_holds(op, self.block)]
+        first, last = 0, len(statements)
+        for other in self.others:
+            holder = ancestor_in(body, other.op)
+            if holder in statements and any(
+                own.buffer is other.buffer and (own.write or other.write) for own in self.own
+            ):
+                if other.order < self.own[0].order:
+                    first = max(first, statements.index(holder) + 1)
+                else:
+                    last = min(last, statements.index(holder))
+        if first > last:
+            raise self.refuse(
+                "one statement of the loop must run both before and after the block", statements[last]
+            )
+        if index not in (-1, -2) and not first <= index <= last:
+            raise self.refuse(
+                f"index {index} is not between its producers and its consumers",
+                None,
+                f"it may be from {first} to {last}, or -1 or -2",
+            )
+        chosen = {-1: last, -2: first}.get(index, index)
+        return statements[chosen] if chosen < len(statements) else body
+
+    def move(
+        self,
+        space: Space,
+        instances: Any,
+        place: Block | Operation,
+        keep_unit_loops: bool,
+        needs_check: Callable[[Access, Access], bool],
+        repeats: bool,
+    ) -> None:
+        """Run `instances` at `place`. Refuses if a dependence among the pairs that `needs_check` picks is reversed.
+
+        With `repeats`, an instance may run in several iterations, and the block's own order counts within each.
+        """
+        block, old_body = self.block, body_of(self.block)
+        found = scan(space, instances, self.target, self._extents())
+        with keeping_loop_kinds(self.action, self.loop, block):
+            inner, point, guard = emit_scan(found, place, keep_unit_loops)
+            move([block], inner)
+            block.iters = [replace(it, binding=value) for it, value in zip(block.iters, point)]
+            block.predicate = guard
+            top = ancestor_in(self.loop.body, block)
+            assert top is not None
+            require_visible([top], self.action)
+            self._check_order(needs_check, repeats)
+            prune(old_body)
+
+    def _extents(self) -> list[tir.Range]:
+        source = self.source
+        ranges = {axis.key: axis.range for axis in source.axes[self.level :]}
+        bounds = [relax(source.bindings[value], ranges, source.facts) for value in self.block.vars]
+        if not all(bounds):
+            raise self.refuse("no bounds can be found for its iterators")
+        return [tir.Range(bound[0], bound[1] + 1) for bound in bounds if bound]
+
+    def _check_order(self, needs_check: Callable[[Access, Access], bool], repeats: bool) -> None:
+        block, own = self.block, {access.op for access in self.own}
+
+        def identity(access: Access) -> Sequence[Expr] | None:
+            if access.op not in own:
+                return None
+            inside = [var(axis.key) for axis in access.place.axes if block.is_ancestor(axis.op)]
+            return [*(access.place.bindings[value] for value in block.vars), *inside]
+
+        after, reductions = accesses(self.scope, self.scope), find_reductions(block)
+        conflict = find_reversal(
+            self.own,
+            after,
+            self.level,
+            reductions,
+            identity,
+            level_after=len(self.target.axes) if repeats else None,
+        ) or find_reversal(
+            self.own + self.others,
+            after,
+            self.level,
+            reductions,
+            identity,
+            lambda a, b: (
+                (a.op in own) != (b.op in own) and _within(a.place, b.place, self.level) and needs_check(a, b)
+            ),
+        )
+        if conflict:
+            raise order_refusal(self.action, conflict, "move")
+
+
+def _within(a: Place, b: Place, level: int) -> bool:
+    """Whether both are under the shared axes. The move does not cross anything that is not."""
+    return a.shared_depth(b) >= level
+
+
+def _only_holds(op: Operation, block: tir.BlockOp) -> bool:
+    while op is not block and isinstance(op, tir.ForOp) and op.body.first_op is op.body.last_op is not None:
+        op = op.body.first_op
+    return op is block

@@ -1,0 +1,155 @@
+"""How a primitive is defined, and the one transaction that every primitive runs in."""
+
+from __future__ import annotations
+
+import inspect
+import random
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import Operation
+
+from xtir.analysis.polyhedra import TooComplex
+from xtir.dialects import tir
+from xtir.dialects.locations import location_of
+from xtir.dialects.mlir import verify
+from xtir.dialects.rewrite import descendants, function_of, move
+from xtir.errors import Note, ScheduleError
+from xtir.passes.parameters import Parameter, map_operations
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+PRIMITIVES: dict[str, Primitive[..., Any]] = {}
+"""Every primitive defined so far, ours and users', by name."""
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What a sampling primitive returns: its result, and the `decision` that gives the same result again."""
+
+    value: Any
+    decision: Any
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished step. `func` replaces the function that it ran on, and `ops` maps that one's ops to this one's."""
+
+    func: tir.FuncOp | None
+    ops: Mapping[Operation, Operation]
+    result: Any
+
+
+def refusal(message: str, op: Operation | None, *notes: Note | str) -> ScheduleError:
+    """The error for a primitive to raise, at the place in the user's source that `op` came from."""
+    return ScheduleError(message, location_of(op), notes)
+
+
+class Primitive(Generic[_P, _R]):
+    """A rewrite function with typed parameters. Calling it runs the bare function, as one primitive uses another."""
+
+    def __init__(self, function: Callable[_P, _R], query: bool) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.query = query
+        self.__doc__ = inspect.getdoc(function)
+
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        """The parameters that a caller gives: all but the function and the random generator."""
+        full = inspect.signature(self.function)
+        return full.replace(parameters=[full.parameters[p.name] for p in self.parameters if not p.supplied])
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        hints = typing.get_type_hints(self.function)
+        return [
+            Parameter.of(p, hints.get(p.name, Any))
+            for p in inspect.signature(self.function).parameters.values()
+        ]
+
+    def run(
+        self, func: tir.FuncOp | None, arguments: Mapping[str, Any], rng: random.Random, check: bool = False
+    ) -> Outcome:
+        """Run on a copy of `func`, so that whatever is raised, at whatever point, nothing has changed."""
+        ops: dict[Operation, Operation] = {}
+        if func is not None and not self.query:
+            original, func = func, func.clone()
+            ops = dict(zip(descendants(original), descendants(func)))
+            arguments = {name: map_operations(value, ops.__getitem__) for name, value in arguments.items()}
+        subjects: list[Operation] = []
+        map_operations(list(arguments.values()), subjects.append)
+        subject = subjects[0] if subjects else func
+        location = None if subject is None else subject.location
+        supplied = {tir.FuncOp: func, random.Random: rng}
+        values = {p.name: supplied[p.type] if p.supplied else arguments[p.name] for p in self.parameters}
+        call = inspect.BoundArguments(inspect.signature(self.function), values)  # pyright: ignore
+        try:
+            result = self.function(*call.args, **call.kwargs)  # pyright: ignore[reportCallIssue]
+        except TooComplex as reason:
+            raise refusal(
+                f"cannot prove that {self.name} keeps the result here", subject, str(reason)
+            ) from None
+        if func is None or self.query:
+            return Outcome(func, {}, result)
+        alive = descendants(func)
+        for op in alive:
+            if location is not None and not isinstance(op.location, FileLineColLoc):
+                op.location = location
+        if check:
+            verify(func, ScheduleError)
+        survivors = set(alive)
+        return Outcome(func, {old: new for old, new in ops.items() if new in survivors}, result)
+
+
+@overload
+def primitive(function: Callable[_P, _R], /) -> Primitive[_P, _R]: ...
+@overload
+def primitive(*, query: bool) -> Callable[[Callable[_P, _R]], Primitive[_P, _R]]: ...
+def primitive(function: Callable[..., Any] | None = None, /, *, query: bool = False) -> Any:
+    """Define a primitive: `sch.apply("name", ...)` and the pass `tir-name`, with the transaction and the trace.
+
+    The function edits the IR in place, returns the loops and blocks that it made, and raises `refusal(...)`
+    at any point to refuse. Parameters annotated `tir.ForOp` or `tir.BlockOp` come from handles or names.
+    One annotated `tir.FuncOp` or `random.Random` is supplied. A `query` changes nothing, and needs no copy.
+    """
+
+    def register(function: Callable[..., Any]) -> Primitive[..., Any]:
+        made = Primitive(function, query)
+        earlier = PRIMITIVES.get(made.name)
+        if earlier is not None and earlier.function.__module__.startswith("xtir."):
+            raise ScheduleError(f"xtir already has a primitive named {made.name}")
+        PRIMITIVES[made.name] = made
+        return made
+
+    return register if function is None else register(function)
+
+
+def ensure_root(func: tir.FuncOp) -> tir.BlockOp:
+    """The block `root`, made if the function was written or lowered without one."""
+    if (root := func.root) is None:
+        root = tir.BlockOp("root")
+        root.location = func.location
+        move(func.body.ops, root.body)
+        func.body.add_op(root)
+    return root
+
+
+def owner_of(arguments: Mapping[str, Any]) -> tir.FuncOp | None:
+    """The one function that the loops and blocks among `arguments` are in."""
+    ops: list[Operation] = []
+    map_operations(list(arguments.values()), ops.append)
+    owners = list({function_of(op): None for op in ops})
+    if len(owners) > 1:
+        raise refusal(
+            f"one step cannot span the functions {owners[0].name_hint} and {owners[1].name_hint}", ops[0]
+        )
+    return owners[0] if owners else None

@@ -1,0 +1,58 @@
+"""Loop interchange."""
+
+from __future__ import annotations
+
+from xtir.analysis.accesses import accesses, place_of
+from xtir.analysis.dependences import find_reversal
+from xtir.analysis.reducers import find_reductions
+from xtir.dialects import tir
+from xtir.dialects.locations import location_of
+from xtir.dialects.rewrite import after, ancestors, move
+from xtir.errors import Note
+from xtir.passes.legality import keeping_loop_kinds, order_refusal
+from xtir.passes.nests import nest
+from xtir.passes.perfect_nest import make_perfect
+from xtir.passes.primitive import primitive, refusal
+
+
+@primitive
+def reorder(*ordered_loops: tir.ForOp) -> None:
+    """Permute loops of one nest. Loops between them keep their places.
+
+        for i, j, k in T.grid(4, 8, 16):      ->      for k, j, i in T.grid(16, 8, 4):     # reorder(k, i)
+
+    No dependence may run backwards, except between the updates of a recognised reducer.
+    """
+    for loop in ordered_loops:
+        if ordered_loops.count(loop) > 1:
+            raise refusal(f"cannot reorder: loop {loop.name_hint} is named twice", loop)
+    present = sorted(ordered_loops, key=lambda loop: len(list(ancestors(loop))))
+    for outer, inner in zip(present, present[1:]):
+        if not outer.is_ancestor(inner):
+            note = Note(f"{outer.name_hint} is here", location_of(outer))
+            raise refusal(
+                f"cannot reorder {outer.name_hint} and {inner.name_hint}: neither is inside the other",
+                inner,
+                note,
+            )
+    changes = [(old, new) for old, new in zip(present, ordered_loops) if old is not new]
+    if not changes:
+        return
+    action = f"reorder {changes[0][1].name_hint} outside {changes[0][0].name_hint}"
+    chain = make_perfect(changes[0][0], changes[-1][0], action)
+    wanted = [dict(changes).get(loop, loop) for loop in chain]
+    for position, loop in enumerate(wanted):
+        for inner in wanted[position + 1 :]:
+            if any(bound.uses([inner.var]) for bound in loop.range):
+                raise refusal(
+                    f"cannot {action}: the bounds of {loop.name_hint} depend on {inner.name_hint}", loop
+                )
+
+    before, level = accesses(chain[0]), len(place_of(chain[0]).axes)
+    with keeping_loop_kinds(action, *chain, around=False):
+        place, statements = after(chain[0]), list(chain[-1].body.ops)
+        for op in (*chain, *statements):
+            op.detach()
+        move(statements, nest(wanted, place))
+        if conflict := find_reversal(before, accesses(wanted[0]), level, find_reductions(wanted[0])):
+            raise order_refusal(action, conflict, "reorder")

@@ -1,0 +1,219 @@
+"""Giving a buffer another shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from xtir.analysis.accesses import accessing_ops
+from xtir.analysis.facts import Facts
+from xtir.analysis.polyhedra import Space, solve
+from xtir.analysis.regions import relax, whole
+from xtir.analysis.scan import Scan, Side, coordinates, is_at
+from xtir.analysis.separation import forced_equal
+from xtir.analysis.simplify import simplify
+from xtir.dialects import expr as ex
+from xtir.dialects import tir
+from xtir.dialects.expr import Expr, var
+from xtir.dialects.rewrite import after, ancestor_in, body_of, erase, function_of, move, users
+from xtir.passes.index_map import IndexMap
+from xtir.passes.legality import keeping_loop_kinds
+from xtir.passes.names import BufferChoice, find_buffer, free_block_name
+from xtir.passes.nests import add_block
+from xtir.passes.primitive import ensure_root, primitive, refusal
+from xtir.passes.staging import require_whole_buffer
+
+
+@primitive
+def transform_layout(
+    block: tir.BlockOp,
+    buffer: BufferChoice,
+    index_map: IndexMap,
+    pad_value: int | float | IndexMap | None = None,
+    *,
+    assume_injective_transform: bool = False,
+) -> None:
+    """Move each cell of a buffer to where `index_map` says, in every access. A parameter's shape changes too.
+
+        P = T.alloc_buffer((64, 128))      ->      P = T.alloc_buffer((8, 64, 16))
+        P[k, j]                                    P[j // 16, k, j % 16]
+
+    No two cells may land on one, which `assume_injective_transform` takes on trust. The new shape may have cells
+    that none lands on. A block `BUFFER_pad` sets those to `pad_value`, if one is given and the buffer is written.
+    """
+    value = find_buffer(block, buffer)
+    old = tir.buffer_of(value)
+    action = f"transform the layout of {old.name}"
+    require_whole_buffer(value, block, action)
+    index_map = index_map.for_rank(len(old.shape))
+    if len(index_map.names) != len(old.shape):
+        reason = f"it has {len(old.shape)} dimensions, and the map takes {len(index_map.names)} indices"
+        raise refusal(f"cannot {action}: {reason}", block)
+    for op in users(value):
+        if not isinstance(op, tir.AccessOp | tir.RegionsOp):
+            raise refusal(f"cannot {action}: this uses it as a whole", op)
+
+    ranges = dict(zip(index_map.names, whole(value)))
+    facts = outside = (
+        Facts.at(value.owner)
+        if isinstance(value.owner, tir.AllocOp)
+        else Facts().entering(function_of(block).body)
+    )
+    for name, span in ranges.items():
+        facts = facts.with_range(name, span)
+    shape = _image_shape(index_map, ranges, facts, outside, block, action)
+    if not assume_injective_transform:
+        _require_injective(index_map, ranges, facts, outside, block, action)
+
+    writers = [op for op in accessing_ops(value) if isinstance(op, tir.StoreOp)]
+    value = _reshape(value, shape, block, action)
+    for op in users(value):
+        _remap(op, value, index_map, len(old.shape))
+    if pad_value is not None and writers:
+        with keeping_loop_kinds(action, *writers):
+            _pad(value, index_map, ranges, outside, pad_value, writers, action)
+
+
+def _image_shape(
+    index_map: IndexMap,
+    ranges: dict[str, tir.Range],
+    facts: Facts,
+    outside: Facts,
+    block: tir.BlockOp,
+    action: str,
+) -> list[Expr]:
+    shape: list[Expr] = []
+    for result in index_map.results:
+        result = simplify(result, facts)
+        bounds = relax(result, ranges, facts)
+        if bounds is None or not (
+            facts.is_nonnegative(result) or solve(_inside(ranges) & (result < 0), outside) is None
+        ):
+            raise refusal(f"cannot {action}: the index {result} may be negative, or has no bound", block)
+        extent = bounds[1] + 1
+        if (
+            isinstance(top := bounds[1].atom or (bounds[1] - bounds[1].offset).atom, ex.FloorDiv)
+            and top.args[1].constant
+        ):
+            # `(n - 1) // 4 + 1` reads better, and solves better, as `(n + 3) // 4`.
+            extent = (top.args[0] + top.args[1] * extent.offset) // top.args[1]
+        shape.append(extent if outside.is_nonnegative(extent) else ex.maximum(extent, 0))
+    return shape
+
+
+def _inside(ranges: dict[str, tir.Range]) -> ex.Cond:
+    return ex.all_of(span.contains(var(name)) for name, span in ranges.items())
+
+
+def _require_injective(
+    index_map: IndexMap,
+    ranges: dict[str, tir.Range],
+    facts: Facts,
+    outside: Facts,
+    block: tir.BlockOp,
+    action: str,
+) -> None:
+    known = forced_equal(
+        [(result, result) for result in index_map.results], facts, facts, lambda key: key not in ranges
+    )
+    if known is None or all(map(known, ranges)):
+        return
+    twin = {name: var((name, "other")) for name in ranges}
+    same = ex.all_of(result.eq(result.substitute(twin)) for result in index_map.results)
+    differ = ex.any_of(var(name) < other for name, other in twin.items())
+    if clash := solve(_inside(ranges) & _inside(ranges).substitute(twin) & same & differ, outside):
+        a, b, image = (
+            [clash.evaluate(e) for e in cell] for cell in (map(var, ranges), twin.values(), index_map.results)
+        )
+        note = f"the cells {a} and {b} {'both land' if clash.certain else 'may both land'} on {image}"
+        raise refusal(f"cannot {action}: the map is not one to one", block, note)
+
+
+def _reshape(value: SSAValue, shape: Sequence[Expr], block: tir.BlockOp, action: str) -> SSAValue:
+    old, func = tir.buffer_of(value), function_of(block)
+    type = tir.buffer_type(shape, old.dtype, old.scope)
+    if isinstance(alloc := value.owner, tir.AllocOp):
+        alloc.exprs = shape
+        return Rewriter.replace_value_with_new_type(value, type)
+    params, sizes = func.params, func.sizes
+    new = Rewriter.replace_value_with_new_type(value, type)
+    params = [
+        replace(old, value=new, shape=tuple(shape), strides=None) if p.value is value else p for p in params
+    ]
+    func.set_signature(params, sizes)
+    extents = [e for p in params if isinstance(p, tir.Buffer) for e in (*p.shape, *(p.strides or ()))]
+    for size in sizes:
+        if not any(extent.coefficient(size.value) for extent in extents):
+            raise refusal(f"cannot {action}: no argument would tell the size {size.name} any more", block)
+    return new
+
+
+def _remap(op: Operation, value: SSAValue, index_map: IndexMap, rank: int) -> None:
+    if isinstance(op, tir.AccessOp):
+        facts = Facts.at(op)
+        op.indices = [
+            simplify(index, facts) if len(index.terms) > 1 or not index.variable else index
+            for index in index_map(*op.indices)
+        ]
+        return
+    assert isinstance(op, tir.RegionsOp)
+    facts, spans, claims = Facts.at(op), iter(map(tir.Range, op.exprs[::2], op.exprs[1::2])), []
+    for buffer in (operand for operand in op.operands if isinstance(operand.type, MemRefType)):
+        region = [next(spans) for _ in range(rank if buffer is value else tir.rank_of(buffer))]
+        if buffer is value:
+            points = {name: span.start for name, span in zip(index_map.names, region) if span.extent == 1}
+            ranges = {name: span for name, span in zip(index_map.names, region) if name not in points}
+            bounds = [relax(result.substitute(points), ranges, facts) for result in index_map.results]
+            region = [
+                full if b is None else tir.Range(b[0], b[1] + 1) for b, full in zip(bounds, whole(value))
+            ]
+        claims.append(tir.BufferRegion(buffer, tuple(region)))
+    move([type(op)(claims)], op)
+    erase(op)
+
+
+def _pad(
+    value: SSAValue,
+    index_map: IndexMap,
+    ranges: dict[str, tir.Range],
+    outside: Facts,
+    pad_value: int | float | IndexMap,
+    writers: Sequence[tir.StoreOp],
+    action: str,
+) -> None:
+    buffer = tir.buffer_of(value)
+    dims = coordinates(len(buffer.shape))
+    space = Space(outside, lambda key: key not in ranges and key not in dims)
+    box = space.set(dims, ex.all_of(span.contains(var(key)) for span, key in zip(whole(value), dims)))
+    image = space.set(dims, _inside(ranges) & is_at(index_map.results))
+    if not space.exact:
+        raise refusal(f"cannot {action}: the map is not affine, so its padding is not known", writers[0])
+    padding = box.subtract(image)
+    if padding.is_empty():
+        return
+    guard = space.read_set(padding.compute_divs().gist(box).coalesce(), list(map(var, dims)))
+    owner = value.owner
+    body = body_of(owner) if isinstance(owner, tir.AllocOp) else ensure_root(function_of(writers[0])).body
+    last = [op for op in body.ops if any(ancestor_in(body, writer) is op for writer in writers)][-1]
+    cells = Scan(tuple(Side(ex.const(0), 1, extent) for extent in buffer.shape), guard)
+    builder, indices = add_block(
+        free_block_name(last, f"{buffer.name}_pad"), cells, buffer.shape, after(last)
+    )
+    if isinstance(pad_value, IndexMap):
+        pad_map = pad_value.for_rank(len(indices))
+        if len(pad_map.names) != len(indices) or [result.constant is None for result in pad_map.results] != [
+            False
+        ]:
+            raise refusal(
+                f"cannot {action}: a pad_value function takes the new indices and gives one constant", last
+            )
+        pad_value = int(pad_map.results[0])
+    low, high = (-math.inf, math.inf) if buffer.dtype.kind == "float" else buffer.dtype.integer_range
+    if buffer.dtype.kind != "float" and not (low <= pad_value <= high and pad_value == int(pad_value)):
+        raise refusal(f"cannot {action}: the pad_value {pad_value} is not a {buffer.dtype}", last)
+    builder.add(tir.StoreOp(builder.constant(pad_value, buffer.dtype.value_type), value, indices))
