@@ -178,6 +178,7 @@ class Trap:
         (["--size", "n=1", "--threads", "0"], "the number of threads"),
         (["--size", "n=1", "--target", "cuda"], "not supported yet"),
         (["--plan"], "not supported yet"),
+        (["-p", "tir-lower"], "there is no tir.func to run"),
         (["--auto"], "--auto is not supported yet"),
     ],
 )

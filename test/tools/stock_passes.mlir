@@ -3,8 +3,8 @@
 // RUN: xdsl-opt %s -p cse,canonicalize | filecheck %s
 
 // CHECK-LABEL: @loads
-// CHECK-NEXT:    %a = tir.load %A[0]
-// CHECK-NEXT:    tir.store %a, %B[0]
+// CHECK-NEXT:    %[[FIRST:.*]] = tir.load %A[0]
+// CHECK-NEXT:    tir.store %[[FIRST]], %B[0]
 // CHECK-NEXT:    %c = tir.load %A[0]
 // CHECK-NEXT:    tir.for %i = 0 to 4
 // CHECK-NEXT:      %d = tir.load %A[0]

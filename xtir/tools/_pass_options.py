@@ -22,7 +22,11 @@ def suggestion(name: str, choices: Iterable[str]) -> list[str]:
 
 
 def _fields(kind: type[ModulePass]) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for field in dataclasses.fields(kind) if field.init and field.name != "name"}
+    # The pass's own name is a field too, if it was annotated.
+    fields = (
+        field for field in dataclasses.fields(kind) if (field.name, field.default) != ("name", kind.name)
+    )
+    return {field.name: field for field in fields if field.init}
 
 
 def _type_text(hint: Any) -> str:

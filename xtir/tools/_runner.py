@@ -19,6 +19,7 @@ from xtir.analysis import interpreter
 from xtir.analysis.accesses import written_parameters
 from xtir.dialects import tir
 from xtir.dialects.expr import var
+from xtir.dialects.locations import location_of
 from xtir.errors import Error, KernelError, Note
 from xtir.runtime.arguments import bind_arguments
 from xtir.runtime.signature import Signature
@@ -37,7 +38,9 @@ def find_function(module: ModuleOp, name: str | None) -> tir.FuncOp:
     """The function of that name. With no name, the only one, or else `main`."""
     functions = {op.name_hint: op for op in module.ops if isinstance(op, tir.FuncOp)}
     if not functions:
-        raise Error("there is no tir.func to run")
+        first = module.ops.first
+        notes = [] if first is None else ["tir-run does the lowering itself, so stop before tir-to-scf"]
+        raise Error("there is no tir.func to run", location_of(first), notes)
     if len(functions) == 1 and name in (None, "main"):
         return next(iter(functions.values()))
     if (name or "main") not in functions:
