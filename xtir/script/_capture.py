@@ -86,7 +86,7 @@ def _visible_values(func: FunctionType, caller: FrameType) -> ChainMap[str, Any]
         if frame.f_globals is func.__globals__ and _encloses(frame.f_code, func.__code__):
             enclosing.append(frame.f_locals)
         frame = frame.f_back
-    return ChainMap(closure, *enclosing, func.__globals__, vars(builtins))
+    return ChainMap(closure, *enclosing, func.__globals__, builtins.__dict__)
 
 
 def _encloses(outer: CodeType, inner: CodeType) -> bool:

@@ -153,7 +153,7 @@ class BlockBuilder:
             op = op.prev_op
         stores = [store for op in later for store in rewrite.find_all(op, tir.StoreOp)]
         for store in stores:
-            cell = store.buffer.owner in self.op.body.ops and tir.rank_of(store.buffer) == 0
+            cell = rewrite.defined_inside(store.buffer, self.op) and tir.rank_of(store.buffer) == 0
             early_reads = (use for use in rewrite.users(store.buffer) if not needed.isdisjoint(use.results))
             if (cell and store.buffer in needed) or any(isinstance(use, tir.LoadOp) for use in early_reads):
                 message = (

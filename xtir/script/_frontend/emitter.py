@@ -333,8 +333,9 @@ class Emitter(Builder):
             return self.select(self.value(condition), self.value(a), self.value(b))
 
         if condition.exact and isinstance(a, Exact) and isinstance(b, Exact):
-            wrapping = self._once(select) if a.wrapping or b.wrapping else None
-            return Exact(ex.select(condition.cond, a.expr, b.expr), a.dtype, wrapping)
+            expr = ex.select(condition.cond, a.expr, b.expr)
+            if is_representable(expr):
+                return Exact(expr, a.dtype, self._once(select) if a.wrapping or b.wrapping else None)
         return Data(select(), a.dtype)
 
     def branch(self, condition: Truth, yes: Callable[[], Any], no: Callable[[], Any]) -> Scalar:

@@ -10,7 +10,7 @@ from xtir.dialects import expr as ex
 from xtir.dialects.dtypes import DType
 from xtir.dialects.expr import Expr, Node
 
-_MOST_TERMS = 4096
+_MOST_NODES = 1000
 
 _RULES: dict[str, Callable[[Expr, Expr], Expr]] = {
     "+": operator.add,
@@ -26,7 +26,7 @@ _RULES: dict[str, Callable[[Expr, Expr], Expr]] = {
 
 def exact_result(name: str, a: Expr, b: Expr, facts: Callable[[], Facts]) -> Expr | None:
     """None where only 64-bit arithmetic can say."""
-    if name == "*" and _weight(a) * _weight(b) > _MOST_TERMS:
+    if name == "*" and _weight(a) * _weight(b) > _MOST_NODES:
         return None
     if name in _RULES:
         result = _RULES[name](a, b)
@@ -62,13 +62,14 @@ def _bitwise(name: str, a: Expr, b: Expr) -> Expr | None:
 
 
 def is_representable(node: Node) -> bool:
-    """Whether every constant fits in 64 bits."""
-    return all(
-        -(2**63) <= k < 2**63
-        for part in node.walk()
-        if isinstance(part, Expr)
-        for k in (part.offset, *part.terms.values())
-    )
+    """Whether every constant fits in 64 bits, and locals have not multiplied the tree out of all measure."""
+    for count, part in enumerate(node.walk()):
+        if count > _MOST_NODES:
+            return False
+        numbers = (part.offset, *part.terms.values()) if isinstance(part, Expr) and part != -(2**63) else ()
+        if any(abs(number) >= 2**63 for number in numbers):
+            return False
+    return True
 
 
 def fits(expr: Expr, dtype: DType, facts: Facts) -> bool:

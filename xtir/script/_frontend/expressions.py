@@ -64,10 +64,7 @@ class Evaluator(PythonEvaluator):
             return int(value)
         if isinstance(value, numbers.Real):
             return float(value)
-        numpy = sys.modules.get("numpy")
-        if numpy and isinstance(value, numpy.generic | numpy.ndarray) and value.shape == ():
-            return value.item()
-        return value
+        return _from_numpy(value)
 
     def _resume(self, call: Deferred) -> Any:
         if id(call) in self._outer_variables:
@@ -162,7 +159,8 @@ class Evaluator(PythonEvaluator):
         parts = self.subscripts(index)
         if any(isinstance(part, ast.Slice | slice) for part in parts):
             raise unsupported("a slice as a vector load or store")
-        return [self.index(part).expr for part in parts]
+        place = index if isinstance(index, ast.AST) else self.emit.node
+        return [self.at(place, self.index, part).expr for part in parts]
 
     def call(self, function: Any, node: ast.Call) -> Any:
         if function is range:
@@ -229,10 +227,12 @@ class Evaluator(PythonEvaluator):
             else super().compare(op, a, b)
         )
 
-    def both(self, left: Any, right: Callable[[], Any], operands: list[Any]) -> Any:
+    def both(self, left: Any, right: Callable[[], Any], last: bool) -> Any:
         if not isinstance(left, KernelObject):
-            return super().both(left, right, operands)
-        # The next link uses this one's operand, so neither can go under a branch.
+            return super().both(left, right, last)
+        if last:
+            return self.emit.short_circuit(True, self.emit.truth(left), right)
+        # The next link uses this one's operand, so it cannot go under a branch.
         return self.emit.join(True, self.emit.truth(left), self.emit.truth(right()))
 
     def logical(self, conjunction: bool, left: Any, right: ast.expr) -> Any:
@@ -248,6 +248,13 @@ class Evaluator(PythonEvaluator):
     def decided(self, test: Any) -> Any:
         """A comparison of constants as Python's bool, so that only the arm it picks must make sense."""
         return bool(test.cond) if isinstance(test, Truth) and not test.cond.args else test
+
+
+def _from_numpy(value: Any) -> Any:
+    # If NumPy is not loaded yet, then no value can be from it.
+    numpy = sys.modules.get("numpy")
+    is_scalar = numpy and isinstance(value, (numpy.generic, numpy.ndarray)) and value.shape == ()
+    return value.item() if is_scalar else value
 
 
 def _python_traps(name: str, a: Any, b: Any) -> bool:

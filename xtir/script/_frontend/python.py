@@ -266,11 +266,11 @@ class PythonEvaluator:
 
         result = link(*links[0])
         for op, node in links[1:]:
-            result = self.both(result, lambda op=op, node=node: link(op, node), operands)
+            result = self.both(result, lambda op=op, node=node: link(op, node), last=node is links[-1][1])
         return result
 
-    def both(self, left: Any, right: Callable[[], Any], operands: list[Any]) -> Any:
-        """The next link of a chained comparison. `right` adds its operand to `operands`."""
+    def both(self, left: Any, right: Callable[[], Any], last: bool) -> Any:
+        """A chained comparison so far, and its next link."""
         return right() if run(bool, left) else left
 
     def logical(self, conjunction: bool, left: Any, right: ast.expr) -> Any:

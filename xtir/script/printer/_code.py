@@ -16,7 +16,7 @@ from xtir.dialects.locations import location_of
 from xtir.errors import CompileError
 from xtir.script._frontend.values import BOOL, INT32, INT64, convert, greatest_float, round_float
 
-# A guarding `and` or `or` binds a little less tightly than a plain one: it must keep its brackets on the right.
+# A guarding `and` or `or` binds less tightly than a plain one, so that it keeps its brackets on the right.
 (
     GUARDING_OR,
     OR,

@@ -98,9 +98,9 @@ class IndexPrinter:
         """Whether the frontend reads the plain text of `expr`, as a value, as one `tir.apply`."""
         if not all(key in self.variables for key in expr.variables):
             return False
-        dtypes = set(_dtypes(expr, self.variables))
+        dtype, *others = set(_dtypes(expr, self.variables))
         divided = (node for node in expr.walk() if isinstance(node, ex.FloorDiv | ex.Mod | ex.Min | ex.Max))
-        return len(dtypes) == 1 and all(fits(x, *dtypes, facts()) for node in divided for x in node.args)
+        return not others and all(fits(x, dtype, facts()) for node in divided for x in node.args)
 
     def condition(self, cond: Cond) -> Code:
         return self._condition(self.plan.resolve(cond))

@@ -72,7 +72,7 @@ class Plan:
         return self._facts[body]
 
     def is_variable(self, value: SSAValue) -> bool:
-        """Whether `value` is a loop variable, an iterator, or a size or parameter that the frontend keeps exact."""
+        """Whether `value` is a loop variable, an iterator, a size, or an int32 or int64 parameter."""
         return isinstance(value, BlockArgument) and self._scalars.get(value, INT64) in (INT32, INT64)
 
     def resolve(self, node: NodeT) -> NodeT:
