@@ -29,7 +29,7 @@ def _stage(path: str) -> type[ModulePass]:
 
 
 def _primitive(name: str) -> type[ModulePass]:
-    from xtir.passes.as_pass import as_pass
+    from xtir.passes._as_pass import as_pass
     from xtir.passes.catalog import find_primitive
 
     return as_pass(find_primitive(name))

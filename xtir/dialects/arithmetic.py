@@ -36,9 +36,9 @@ def _names(dialect: str, words: str) -> frozenset[str]:
     return frozenset(f"{dialect}.{word}" for word in words.split())
 
 
-INTEGER_BINARY = _names(
-    "arith",
-    "addi subi muli divsi divui floordivsi ceildivsi remsi remui minsi minui maxsi maxui andi ori xori shli shrsi shrui",
+DIVISIONS = _names("arith", "divsi divui floordivsi ceildivsi remsi remui")
+INTEGER_BINARY = DIVISIONS | _names(
+    "arith", "addi subi muli minsi minui maxsi maxui andi ori xori shli shrsi shrui"
 )
 INTEGER_UNARY = _names("math", "absi ctlz cttz ctpop")
 FLOAT_BINARY = _names("arith", "addf subf mulf divf minimumf maximumf") | _names(

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import IntegerType, f32, f64, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xtir.dialects import tir
-from xtir.dialects.arithmetic import LANEWISE, Builder, constant_of
+from xtir.dialects.arithmetic import DIVISIONS, LANEWISE, Builder, constant_of
 from xtir.dialects.dtypes import INDEX, dtype_of, find_dtype, lanes_of, scalar_type, with_lanes
 from xtir.dialects.rewrite import descendants, erase, erase_dead_code, replace
 from xtir.lowering.stage import Stage
@@ -151,13 +151,12 @@ _INTRINSICS: dict[str, Callable[..., SSAValue]] = {
     "sigmoid": _sigmoid,
     "q_multiply_shift": _q_multiply_shift,
 }
-_DIVISIONS = {f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi")}
 
 
 def _expand(b: Builder, op: Operation) -> SSAValue | None:
     if isinstance(op, tir.CallOp):
         return _INTRINSICS[op.callee.data](b, *op.operands)
-    if op.name in _DIVISIONS:
+    if op.name in DIVISIONS:
         return safe_division(b, op.name, *op.operands)
     if op.name in ("arith.shli", "arith.shrsi", "arith.shrui"):
         return _shift(b, op.name, *op.operands)

@@ -16,7 +16,7 @@ from xtir.analysis.regions import whole
 from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
-from xtir.dialects.arithmetic import LANEWISE, Builder
+from xtir.dialects.arithmetic import DIVISIONS, LANEWISE, Builder
 from xtir.dialects.dtypes import scalar_type, with_lanes
 from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.locations import location_of
@@ -139,15 +139,25 @@ class _Vectorizer:
                     op.result, builder.add(tir.ApplyOp(self._expr(op.expr), self._type(op.result))).result
                 )
             case tir.CallOp():
-                call = tir.CallOp(op.callee.data, list(map(self._vector, op.operands)), self._type(op.result))
+                call = tir.CallOp(op.callee.data, self._operands(op, mask), self._type(op.result))
                 self._define(op.result, builder.add(call).result)
             case _ if op.name in LANEWISE:
                 self._define(
                     op.results[0],
-                    builder.like(op, list(map(self._vector, op.operands)), self._type(op.results[0])),
+                    builder.like(op, self._operands(op, mask), self._type(op.results[0])),
                 )
             case _:
                 raise _unprepared(op, f"'{op.name}' differs by lane")
+
+    def _operands(self, op: Operation, mask: Cond) -> list[SSAValue]:
+        values = list(map(self._vector, op.operands))
+        divides = op.name in DIVISIONS or (isinstance(op, tir.CallOp) and op.callee.data == "floormod")
+        if divides and mask != ex.TRUE and op.operands[1] in self.varying:
+            # A lane that is off may hold an undefined value, which no later test for zero makes safe.
+            values[1] = self.builder.select(
+                self._mask(mask), values[1], self.builder.constant(1, values[1].type)
+            )
+        return values
 
     def _copy_if(self, op: tir.IfOp, mask: Cond) -> None:
         builder, types = self.builder, list(map(self._type, op.results))

@@ -3,27 +3,53 @@
 from __future__ import annotations
 
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from xtir.errors import ScheduleError
 from xtir.passes.primitive import PRIMITIVES, Primitive
 
 _MODULES = {
-    "queries": ("get_block", "get_loops", "get_child_blocks", "get_producers", "get_consumers"),
-    "sampling": ("sample_categorical", "sample_perfect_tile"),
-    "split": ("split",),
-    "fuse": ("fuse",),
-    "reorder": ("reorder",),
-    "loop_kinds": ("parallel", "vectorize", "unroll", "bind"),
-    "annotate": ("annotate", "unannotate"),
-    "cache_read": ("cache_read",),
-    "cache_write": ("cache_write",),
-    "compute_at": ("compute_at",),
-    "reverse_compute_at": ("reverse_compute_at",),
-    "decompose_reduction": ("decompose_reduction",),
-    "transform_layout": ("transform_layout",),
+    "queries": "get_block get_loops get_child_blocks get_producers get_consumers get_output_blocks",
+    "sampling": "sample_categorical sample_perfect_tile sample_partitioned_tile sample_compute_location",
+    "annotate": "annotate unannotate enter_postproc",
+    "loops.split": "split",
+    "loops.fuse": "fuse",
+    "loops.reorder": "reorder",
+    "loops.merge": "merge",
+    "loops.loop_partition": "loop_partition",
+    "loops.add_unit_loop": "add_unit_loop",
+    "loops.kinds": "parallel vectorize unroll bind",
+    "blocks.find_blocks": "find_blocks",
+    "blocks.compute_at": "compute_at",
+    "blocks.reverse_compute_at": "reverse_compute_at",
+    "blocks.compute_inline": "compute_inline",
+    "blocks.reverse_compute_inline": "reverse_compute_inline",
+    "blocks.reorder_block_iter_var": "reorder_block_iter_var",
+    "blocks.transform_block_layout": "transform_block_layout",
+    "blocks.decompose_padding": "decompose_padding can_decompose_padding",
+    "blocks.claims": "unsafe_hide_buffer_access annotate_buffer_access",
+    "buffers.cache_read": "cache_read",
+    "buffers.cache_write": "cache_write",
+    "buffers.cache_inplace": "cache_inplace",
+    "buffers.cache_index": "cache_index",
+    "buffers.cache_at": "read_at write_at",
+    "buffers.reindex": "reindex reindex_cache_read reindex_cache_write",
+    "buffers.storage": "storage_align set_scope set_axis_separator unsafe_set_dtype",
+    "buffers.transform_layout": "transform_layout",
+    "buffers.rolling_buffer": "rolling_buffer",
+    "reductions.decompose_reduction": "decompose_reduction",
+    "reductions.rfactor": "rfactor",
+    "reductions.pad_einsum": "pad_einsum",
+    "reductions.fuse_reduction_epilogue": "fuse_reduction_epilogue",
 }
-BUILT_IN = {name: f"xtir.passes.{module}" for module, names in _MODULES.items() for name in names}
+BUILT_IN = {
+    name: f"xtir.passes.{module}"
+    for module, names in _MODULES.items()
+    for name in names.split()
+    if (_path := Path(__file__).parent / f"{module.replace('.', '/')}.py").exists()
+    and f"def {name}(" in _path.read_text()
+}
 
 
 def pass_name(primitive: str) -> str:

@@ -69,7 +69,8 @@ def _spellings(op: tir.ForOp | tir.BlockOp, same: Sequence[Operation]) -> str:
     )
 
 
-def find_buffer(block: tir.BlockOp, choice: BufferChoice) -> SSAValue:
+def find_buffer(block: tir.BlockOp, choice: str | tuple[str, int | str]) -> SSAValue:
+    """A `BufferChoice`, where a name may also stand for the number."""
     reads, writes = block_regions(block)
     if isinstance(choice, str):
         buffers = [claim.buffer for claim in reads + writes]
@@ -84,8 +85,10 @@ def find_buffer(block: tir.BlockOp, choice: BufferChoice) -> SSAValue:
     if side not in ("read", "write"):
         raise refusal(f'a buffer is chosen by ("read", n) or ("write", n), not by "{side}"', block)
     claims = reads if side == "read" else writes
-    if not 0 <= index < len(claims):
-        listed = _listed(f"{n}: {tir.name_of(claim.buffer)}" for n, claim in enumerate(claims))
+    names = [tir.name_of(claim.buffer) for claim in claims]
+    index = names.index(index) if index in names else index
+    if isinstance(index, str) or not 0 <= index < len(claims):
+        listed = _listed(f"{n}: {name}" for n, name in enumerate(names))
         raise refusal(
             f'block "{block.name_hint}" has no {side} buffer {index}', block, f"it {side}s {listed}"
         )

@@ -19,7 +19,7 @@ from xtir.dialects.locations import location_of
 from xtir.dialects.mlir import verify
 from xtir.dialects.rewrite import descendants, function_of, move
 from xtir.errors import Note, ScheduleError
-from xtir.passes.parameters import Parameter, map_operations
+from xtir.passes._parameters import Parameter, map_operations
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

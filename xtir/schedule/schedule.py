@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from xtir.schedule._state import ScheduleBase
 from xtir.schedule.handles import BlockHandle, LoopHandle, Sample
-from xtir.schedule.state import ScheduleBase
 
 Block: TypeAlias = BlockHandle | str
 Loop: TypeAlias = LoopHandle | str
@@ -83,7 +83,7 @@ class Schedule(ScheduleBase):
     def cache_read(
         self,
         block: Block,
-        read_buffer_index: int,
+        read_buffer_index: int | str,
         storage_scope: str,
         consumer_blocks: Sequence[Block] | None = None,
     ) -> BlockHandle:
@@ -92,7 +92,7 @@ class Schedule(ScheduleBase):
     def cache_write(
         self,
         block: Block,
-        write_buffer_index: int,
+        write_buffer_index: int | str,
         storage_scope: str,
         consumer_blocks: Sequence[Block] | None = None,
     ) -> BlockHandle:
@@ -128,3 +128,113 @@ class Schedule(ScheduleBase):
             pad_value,
             assume_injective_transform=assume_injective_transform,
         )
+
+    def get_output_blocks(self, scope_block: Block) -> list[BlockHandle]:
+        return self.apply("get_output_blocks", scope_block)
+
+    def sample_partitioned_tile(
+        self,
+        loop: Loop,
+        n: int,
+        partition_pos: int = 0,
+        innerpart_factor: int = 1,
+        decision: Sequence[int] | None = None,
+    ) -> list[Sample]:
+        return self.apply("sample_partitioned_tile", loop, n, partition_pos, innerpart_factor, decision)
+
+    def sample_compute_location(self, block: Block, decision: int | None = None) -> LoopHandle:
+        return self.apply("sample_compute_location", block, decision)
+
+    def enter_postproc(self) -> None:
+        self.apply("enter_postproc")
+
+    def merge(self, *loops: Loop) -> LoopHandle:
+        return self.apply("merge", *loops)
+
+    def loop_partition(
+        self, loop: Loop, factors: Sequence[int | None], preserve_unit_iters: bool = True
+    ) -> list[LoopHandle]:
+        return self.apply("loop_partition", loop, factors, preserve_unit_iters)
+
+    def add_unit_loop(self, block_or_loop: Block | Loop) -> LoopHandle:
+        return self.apply("add_unit_loop", block_or_loop)
+
+    def find_blocks(self, func_name: str | None = None) -> list[BlockHandle]:
+        return self.apply("find_blocks", func_name=func_name)
+
+    def compute_inline(self, block: Block) -> None:
+        self.apply("compute_inline", block)
+
+    def reverse_compute_inline(self, block: Block) -> None:
+        self.apply("reverse_compute_inline", block)
+
+    def reorder_block_iter_var(self, block: Block, new_order: Sequence[int]) -> None:
+        self.apply("reorder_block_iter_var", block, new_order)
+
+    def transform_block_layout(self, block: Block, index_map: Map) -> None:
+        self.apply("transform_block_layout", block, index_map)
+
+    def decompose_padding(self, block: Block, loop: Loop) -> BlockHandle:
+        return self.apply("decompose_padding", block, loop)
+
+    def can_decompose_padding(self, block: Block, loop: Loop) -> bool:
+        return self.apply("can_decompose_padding", block, loop)
+
+    def unsafe_hide_buffer_access(self, block: Block, buf_type: str, buf_index_array: Sequence[int]) -> None:
+        self.apply("unsafe_hide_buffer_access", block, buf_type, buf_index_array)
+
+    def annotate_buffer_access(
+        self, block: Block, buffer_index: int, buf_type: str, gen_new_ranges: Map
+    ) -> None:
+        self.apply("annotate_buffer_access", block, buffer_index, buf_type, gen_new_ranges)
+
+    def cache_inplace(
+        self, block: Block, read_buffer_index: int | str, storage_scope: str
+    ) -> list[BlockHandle]:
+        return self.apply("cache_inplace", block, read_buffer_index, storage_scope)
+
+    def cache_index(self, block: Block, storage_scope: str, cse_thresh: int = 0) -> list[BlockHandle]:
+        return self.apply("cache_index", block, storage_scope, cse_thresh)
+
+    def read_at(self, loop: Loop, block: Block, read_buffer_index: int, storage_scope: str) -> BlockHandle:
+        return self.apply("read_at", loop, block, read_buffer_index, storage_scope)
+
+    def write_at(self, loop: Loop, block: Block, write_buffer_index: int, storage_scope: str) -> BlockHandle:
+        return self.apply("write_at", loop, block, write_buffer_index, storage_scope)
+
+    def reindex(self, block: Block, buffer: Buffer) -> BlockHandle:
+        return self.apply("reindex", block, buffer)
+
+    def reindex_cache_read(
+        self, block: Block, read_buffer_index: int, storage_scope: str, index_map: Map
+    ) -> BlockHandle:
+        return self.apply("reindex_cache_read", block, read_buffer_index, storage_scope, index_map)
+
+    def reindex_cache_write(
+        self, block: Block, write_buffer_index: int, storage_scope: str, index_map: Map
+    ) -> BlockHandle:
+        return self.apply("reindex_cache_write", block, write_buffer_index, storage_scope, index_map)
+
+    def storage_align(self, block: Block, buffer_index: int, axis: int, factor: int, offset: int) -> None:
+        self.apply("storage_align", block, buffer_index, axis, factor, offset)
+
+    def set_scope(self, block: Block, buffer_index: int | str, storage_scope: str) -> None:
+        self.apply("set_scope", block, buffer_index, storage_scope)
+
+    def set_axis_separator(self, block: Block, buffer: Buffer, axis_separators: Sequence[int] | None) -> None:
+        self.apply("set_axis_separator", block, buffer, axis_separators)
+
+    def unsafe_set_dtype(self, block: Block, buffer_index: int, dtype: str) -> None:
+        self.apply("unsafe_set_dtype", block, buffer_index, dtype)
+
+    def rolling_buffer(self, block: Block, write_buffer_index: int) -> None:
+        self.apply("rolling_buffer", block, write_buffer_index)
+
+    def rfactor(self, loop: Loop, factor_axis: int) -> BlockHandle:
+        return self.apply("rfactor", loop, factor_axis)
+
+    def pad_einsum(self, block: Block, padding: Sequence[int]) -> None:
+        self.apply("pad_einsum", block, padding)
+
+    def fuse_reduction_epilogue(self, reduction_block: Block, epilogue_block: Block) -> None:
+        self.apply("fuse_reduction_epilogue", reduction_block, epilogue_block)

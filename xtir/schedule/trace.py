@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from xtir.passes._parameters import map_leaves
 from xtir.passes.catalog import BUILT_IN, find_primitive
-from xtir.passes.parameters import map_leaves
 from xtir.schedule.handles import BlockHandle, Handle, LoopHandle, Sample
 
 if TYPE_CHECKING:

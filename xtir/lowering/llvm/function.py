@@ -215,11 +215,7 @@ class FunctionWriter:
             code.do(f"store {args[0]}, {address}, align {alignment}")
         elif isinstance(op, memref.LoadOp | vector.LoadOp):
             type = llvm_type(op.results[0].type)
-            loaded = code.let(type, f"load {type}, {address}, align {alignment}")
-            # The lanes in a temporary's padding were never written.
-            self.values[op.results[0]] = (
-                code.let(type, f"freeze {loaded}") if temporary and type.lanes else loaded
-            )
+            self.values[op.results[0]] = code.let(type, f"load {type}, {address}, align {alignment}")
         elif isinstance(op, vector.MaskedLoadOp | vector.MaskedStoreOp):
             self._masked(op, "load" if op.results else "store", address, *rest)
         elif isinstance(op, vector_ops.GatherOp | vector_ops.ScatterOp):

@@ -9,7 +9,7 @@ from xtir.analysis.polyhedra import Space, isl
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import var
-from xtir.passes.placement import Placement
+from xtir.passes.blocks._placement import Placement
 from xtir.passes.primitive import primitive
 
 

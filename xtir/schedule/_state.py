@@ -16,10 +16,10 @@ from xtir.dialects import tir
 from xtir.dialects.locations import location_of
 from xtir.dialects.rewrite import descendants
 from xtir.errors import Location, ScheduleError
+from xtir.passes._parameters import map_leaves, map_operations
 from xtir.passes.catalog import find_primitive
 from xtir.passes.index_map import IndexMap
 from xtir.passes.names import find_function, find_named
-from xtir.passes.parameters import map_leaves, map_operations
 from xtir.passes.primitive import Outcome, Primitive, Sampled, ensure_root, owner_of
 from xtir.schedule.handles import BlockHandle, BlockView, Handle, LoopHandle, LoopView, Sample
 from xtir.schedule.trace import Instruction, Trace

@@ -12,10 +12,7 @@ from xtir.analysis.privacy import exposure, is_covered
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.rewrite import after, ancestor_in, body_of
-from xtir.passes.legality import keeping_loop_kinds, scope_of
-from xtir.passes.names import find_buffer
-from xtir.passes.primitive import primitive, refusal
-from xtir.passes.staging import (
+from xtir.passes.buffers._staging import (
     Cells,
     add_copy,
     allocate_like,
@@ -24,12 +21,15 @@ from xtir.passes.staging import (
     require_scope,
     require_whole_buffer,
 )
+from xtir.passes.legality import keeping_loop_kinds, scope_of
+from xtir.passes.names import find_buffer
+from xtir.passes.primitive import primitive, refusal
 
 
 @primitive
 def cache_write(
     block: tir.BlockOp,
-    write_buffer_index: int,
+    write_buffer_index: int | str,
     storage_scope: str,
     consumer_blocks: Sequence[tir.BlockOp] | None = None,
 ) -> tir.BlockOp:

@@ -10,8 +10,8 @@ from xtir.dialects.locations import location_of
 from xtir.dialects.rewrite import after, ancestors, move
 from xtir.errors import Note
 from xtir.passes.legality import keeping_loop_kinds, order_refusal
+from xtir.passes.loops._perfect_nest import make_perfect
 from xtir.passes.nests import nest
-from xtir.passes.perfect_nest import make_perfect
 from xtir.passes.primitive import primitive, refusal
 
 

@@ -21,12 +21,12 @@ from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import Expr, var
 from xtir.dialects.rewrite import after, ancestor_in, body_of, erase, function_of, move, users
+from xtir.passes.buffers._staging import require_whole_buffer
 from xtir.passes.index_map import IndexMap
 from xtir.passes.legality import keeping_loop_kinds
 from xtir.passes.names import BufferChoice, find_buffer, free_block_name
 from xtir.passes.nests import add_block
 from xtir.passes.primitive import ensure_root, primitive, refusal
-from xtir.passes.staging import require_whole_buffer
 
 
 @primitive

@@ -11,11 +11,7 @@ from xtir.analysis.dependences import Conflict, find_ordered_conflict
 from xtir.analysis.scan import Scan
 from xtir.dialects import tir
 from xtir.dialects.rewrite import ancestor_in, body_of, is_visible
-from xtir.passes.legality import keeping_loop_kinds, scope_of
-from xtir.passes.names import find_buffer
-from xtir.passes.nests import child_blocks
-from xtir.passes.primitive import primitive, refusal
-from xtir.passes.staging import (
+from xtir.passes.buffers._staging import (
     Cells,
     add_copy,
     allocate_like,
@@ -24,12 +20,16 @@ from xtir.passes.staging import (
     require_scope,
     require_whole_buffer,
 )
+from xtir.passes.legality import keeping_loop_kinds, scope_of
+from xtir.passes.names import find_buffer
+from xtir.passes.nests import child_blocks
+from xtir.passes.primitive import primitive, refusal
 
 
 @primitive
 def cache_read(
     block: tir.BlockOp,
-    read_buffer_index: int,
+    read_buffer_index: int | str,
     storage_scope: str,
     consumer_blocks: Sequence[tir.BlockOp] | None = None,
 ) -> tir.BlockOp:

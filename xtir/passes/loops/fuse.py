@@ -13,10 +13,10 @@ from xtir.dialects.expr import var
 from xtir.dialects.rewrite import erase, move, substitute
 from xtir.errors import ScheduleError
 from xtir.passes.legality import independence_of
+from xtir.passes.loops._perfect_nest import make_perfect
+from xtir.passes.loops.split import require_plain
 from xtir.passes.nests import tidy_expressions
-from xtir.passes.perfect_nest import make_perfect
 from xtir.passes.primitive import primitive, refusal
-from xtir.passes.split import require_plain
 
 
 @primitive

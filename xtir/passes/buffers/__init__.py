@@ -1,0 +1,1 @@
+"""Primitives that stage buffers and change how they are stored."""
