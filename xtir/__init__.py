@@ -1,7 +1,7 @@
 """xtir: TensorIR as an xDSL dialect, scheduled by passes and lowered to LLVM."""
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
 from xtir.errors import (
     ArgumentError,
@@ -13,10 +13,55 @@ from xtir.errors import (
     ScheduleError,
 )
 
-__version__ = "0.1.0"
+if _typing.TYPE_CHECKING:
+    from xtir.driver import build, interpret
+    from xtir.runtime.threads import get_num_threads, set_num_threads
+    from xtir.schedule import Schedule
+    from xtir.script import IRModule, PrimFunc
+    from xtir.script import parse_mlir as parse
 
-from xtir.driver import build, interpret
-from xtir.runtime.threads import get_num_threads, set_num_threads
-from xtir.schedule import Schedule
-from xtir.script import IRModule, PrimFunc
-from xtir.script import parse_mlir as parse
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "CompileWarning",
+    "Error",
+    "IRModule",
+    "KernelError",
+    "ParseError",
+    "PrimFunc",
+    "Schedule",
+    "ScheduleError",
+    "build",
+    "get_num_threads",
+    "interpret",
+    "parse",
+    "set_num_threads",
+]
+
+# Every xDSL tool in the environment imports this package to find our dialects, so it loads nothing yet.
+_HOMES = {
+    "build": "driver.build",
+    "interpret": "driver.interpret",
+    "get_num_threads": "runtime.threads.get_num_threads",
+    "set_num_threads": "runtime.threads.set_num_threads",
+    "Schedule": "schedule.Schedule",
+    "IRModule": "script.IRModule",
+    "PrimFunc": "script.PrimFunc",
+    "parse": "script.parse_mlir",
+}
+_SUBPACKAGES = ("analysis", "dialects", "passes", "schedule", "script")
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBPACKAGES:
+            return _importlib.import_module(f"xtir.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'xtir' has no attribute {name!r}")
+        module, _, member = _HOMES[name].rpartition(".")
+        globals()[name] = found = getattr(_importlib.import_module(f"xtir.{module}"), member)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__

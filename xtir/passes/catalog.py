@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xtir.errors import ScheduleError
-from xtir.passes.primitive import PRIMITIVES, Primitive
+
+if TYPE_CHECKING:
+    from xtir.passes.primitive import Primitive
+
+PRIMITIVES: dict[str, Primitive[..., Any]] = {}
+"""Every primitive defined so far, ours and users', by name."""
 
 _MODULES = {
     "queries": "get_block get_loops get_child_blocks get_producers get_consumers get_output_blocks",

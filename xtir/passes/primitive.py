@@ -20,12 +20,11 @@ from xtir.dialects.mlir import verify
 from xtir.dialects.rewrite import descendants, function_of, move
 from xtir.errors import Note, ScheduleError
 from xtir.passes._parameters import Parameter, map_operations
+from xtir.passes.catalog import PRIMITIVES
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-PRIMITIVES: dict[str, Primitive[..., Any]] = {}
-"""Every primitive defined so far, ours and users', by name."""
 
 
 @dataclass(frozen=True)
