@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 
-from xtir.analysis import interpreter
+import xtir
 from xtir.dialects.mlir import verify
 from xtir.script import from_source
 
@@ -27,12 +27,12 @@ def reparse(func):
     return again
 
 
-def run(func, *args, sizes=()):
+def run(func, *args):
     """The arguments after a call of `func`, which its printed script must reproduce."""
     results = []
     for version in (func, reparse(func)):
         copies = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
-        interpreter.run(version.op, [*copies, *sizes])
+        xtir.interpret(version, *copies)
         results.append(copies)
     np.testing.assert_equal(*results)
     return results[0]

@@ -115,7 +115,7 @@ def test_written_by_hand(body, want):
     ("word", "want"),
     [
         *[
-            (o + w, x + [int(o == "u")])
+            (o + w, [*x, int(o == "u")])
             for o, (w, x) in itertools.product(
                 "ou", [("eq", [1, 0, 0]), ("ne", [0, 1, 1]), ("lt", [0, 1, 0]), ("ge", [1, 0, 1])]
             )

@@ -87,7 +87,8 @@ def make_scale(shape, dtype, config, relu):
             with X.block(f"scale_{config.name}"):
                 vi, vj = X.axis.remap("SS", [i, j])
                 if relu:
-                    y = X.max(A[vi, vj], 0)
+                    zero = X.float32(0)
+                    y = X.max(A[vi, vj], zero)
                 else:
                     y = A[vi, vj]
                 Y[vi, vj] = twice(y) * config.factors["gain"] + twice(len(config.name))

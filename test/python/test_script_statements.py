@@ -68,13 +68,14 @@ def test_init_may_use_a_local_that_precedes_it():
     assert on_rows(kernel(ROWS, body)) == [3, 6, 9, 12]
 
 
-def test_a_binding_reads_memory_only_under_the_predicate():
-    body = """
+@pytest.mark.parametrize("predicate", ["i < 8", "i < 8 and A[i] >= 0"])
+def test_a_binding_reads_memory_only_under_the_predicate(predicate):
+    body = f"""
     for i in range(10):
         with T.block("scatter"):
             vi = T.axis.spatial(10, i)
             vj = T.axis.opaque(8, 7 - A[vi])
-            T.where(i < 8)
+            T.where({predicate})
             Y[vj] = vi
     """
     assert on_vectors(body) == [7, 6, 5, 4, 3, 2, 1, 0]
@@ -222,7 +223,7 @@ def test_symbolic_shapes():
     )
     assert [(size.name, size.dtype.name) for size in func.op.sizes] == [("n", "int32"), ("s", "int64")]
     a = np.arange(12, dtype="int32").reshape(3, 4)
-    assert run(func, a, np.zeros(2, "int32"), 3, sizes=(2, 1))[1].tolist() == [8, 10]
+    assert run(func, a, np.zeros(2, "int32"), 3)[1].tolist() == [8, 10]
 
 
 def test_annotations_and_locations():

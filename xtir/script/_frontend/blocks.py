@@ -69,7 +69,7 @@ class BlockBuilder:
         self.iterators: list[_Iterator] = []
         self.predicate: Cond = TRUE
         self.claims: dict[type[tir.RegionsOp], list[tir.BufferRegion]] = {}
-        self._binding_ops: list[Operation] = []
+        self._header_ops: list[Operation] = []
         self._stale = False
 
     def add_iterator(self, domain: Domain, binding: Expr | None, dtype: DType) -> Variable:
@@ -91,18 +91,18 @@ class BlockBuilder:
         self.predicate, self._stale = self.predicate & predicate, True
 
     @contextmanager
-    def outside(self, for_binding: bool = True) -> Iterator[None]:
+    def outside(self) -> Iterator[None]:
         """Emit in front of the block, where its bindings and its predicate are computed."""
         emit, before = self.cx.emit, self.op.prev_op
         inside, emit.place = emit.place, self.op
         yield
         emit.place = inside
-        op = self.op.prev_op
+        op, count = self.op.prev_op, len(self._header_ops)
         while op is not before and op is not None:
             for inner in rewrite.descendants(op):
                 rewrite.substitute({v: e for v, e in self._bindings().items() if v in inner.operands}, inner)
             self._check_outer(rewrite.free_values(op))
-            self._binding_ops += [op] * for_binding
+            self._header_ops.insert(count, op)
             op = op.prev_op
 
     def _bindings(self) -> dict[SSAValue, Expr]:
@@ -164,11 +164,14 @@ class BlockBuilder:
 
     def _guard_binding_loads(self) -> None:
         """A binding has a meaning only where the predicate holds, so it must not read memory elsewhere."""
-        for load in self._binding_ops:
-            if not isinstance(load, tir.LoadOp):
-                continue
-            if not all(rewrite.is_visible(value, load) for value in self.predicate.variables):
-                continue
+        needed, later = set(self.predicate.variables), list[Operation]()
+        for op in reversed(self._header_ops):
+            if needed.isdisjoint(op.results):
+                later.insert(0, op)
+            else:
+                needed.update(rewrite.free_values(op))
+        rewrite.move(later, self.op)
+        for load in (op for op in later if isinstance(op, tir.LoadOp)):
             builder = Builder(load)
             guard = builder.add(tir.IfOp(self.predicate, [load.result.type]))
             load.result.replace_all_uses_with(guard.results[0])
@@ -308,7 +311,7 @@ def _bind(cx: Translator, iter_var: Any, value: Any = None) -> Any:
 @builtin("where", lazy=True)
 def _where(cx: Translator, predicate: Any) -> None:
     block = _current(cx, "T.where")
-    with block.outside(for_binding=False):
+    with block.outside():
         condition = cx.truth(predicate).cond
     block.restrict(block.over_loops(condition))
 

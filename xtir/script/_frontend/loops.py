@@ -78,7 +78,7 @@ def _step(cx: Scopes, value: Any) -> int:
 
 def _define_loop(kind: LoopKind, *paths: str) -> None:
     @builtin(*paths, lazy=True)
-    def loop(cx: Scopes, start: Any, stop: Any = None, *, annotations: Any = None, step: Any = None) -> Loop:
+    def loop(cx: Scopes, start: Any, stop: Any = None, annotations: Any = None, *, step: Any = None) -> Loop:
         return _loop(cx, kind, start, stop, step, annotations)
 
 
@@ -110,7 +110,7 @@ def _thread_axis(value: Any) -> str:
 
 @builtin("thread_binding", lazy=True)
 def _thread_binding(
-    cx: Scopes, start: Any, stop: Any = None, thread: Any = None, *, annotations: Any = None
+    cx: Scopes, start: Any, stop: Any = None, thread: Any = None, annotations: Any = None
 ) -> Loop:
     if thread is None:
         stop, thread = None, stop
