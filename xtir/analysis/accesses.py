@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -55,6 +55,11 @@ class Place:
         return facts.assuming(ex.all_of(self.conditions[len(self.outer.conditions) :]))
 
     @cached_property
+    def answers(self) -> dict[Any, Any]:
+        """For analyses to remember what they worked out about this place."""
+        return {}
+
+    @cached_property
     def keys(self) -> tuple[Any, ...]:
         return tuple(axis.key for axis in self.axes)
 
@@ -65,7 +70,7 @@ class Place:
     def resolve(self, node: Any) -> Any:
         """An expression or condition of the IR, over the axes."""
         node = node.substitute(self.bindings)
-        return simplify(node, self.facts) if any(_divides(part) for part in node.walk()) else node
+        return node if node.is_linear else simplify(node, self.facts)
 
     def is_data(self, key: Any, level: float = 0) -> bool:
         """Whether `key` is a computed or loaded value that can differ within one iteration of `level` axes."""
@@ -112,13 +117,8 @@ class Place:
 
     def _nested(self, axes: Sequence[Axis], conditions: Sequence[Cond], bindings: dict[Any, Expr]) -> Place:
         conditions = [condition for condition in conditions if condition != ex.TRUE]
-        return replace(
-            self,
-            axes=(*self.axes, *axes),
-            conditions=(*self.conditions, *conditions),
-            bindings=self.bindings | bindings,
-            outer=self,
-        )
+        axes, conditions = (*self.axes, *axes), (*self.conditions, *conditions)
+        return Place(axes, conditions, self.bindings | bindings, self.outside, self.depths, self)
 
     def define(self, op: Operation) -> None:
         """Take note of the values that `op`, an op of this body, gives."""
@@ -129,10 +129,6 @@ class Place:
                 self.bindings[result] = ex.const(number)
             else:
                 self.depths[result] = len(self.axes)
-
-
-def _divides(node: ex.Node) -> bool:
-    return isinstance(node, ex.FloorDiv | ex.Mod | ex.Min | ex.Max | ex.Select)
 
 
 def _digits(loop: tir.ForOp, value: Expr, span: Range, facts: Facts) -> tuple[list[Axis], Expr]:

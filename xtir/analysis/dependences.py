@@ -62,7 +62,10 @@ class Instance:
         first = ex.TRUE if self.access.order < other.access.order else ex.FALSE
         for key in reversed(place.keys[start : place.shared_depth(other.access.place)]):
             x, y = self(var(key)), other(var(key))
-            first = (x < y) | (x.eq(y) & first)
+            if x == y:
+                continue
+            never = place.facts.interval(var(key)).low >= other.access.place.facts.interval(var(key)).high
+            first = (ex.FALSE if never else x < y) | (first if first == ex.FALSE else x.eq(y) & first)
         return first
 
     def describe(self, solution: Solution) -> str:

@@ -16,8 +16,8 @@ from typing import Any
 from xdsl.ir import BlockArgument
 
 from xtir.analysis.facts import Facts
-from xtir.dialects import tir
 from xtir.dialects import expr as ex
+from xtir.dialects import tir
 from xtir.dialects.expr import Atom, Cond, Expr
 
 _MAX_VARIABLES = 64

@@ -48,25 +48,35 @@ def is_private(buffer: SSAValue, loop: tir.ForOp, found: Sequence[Access] | None
 
 def is_covered(read: Access, writes: Sequence[Access], level: int) -> bool:
     """Whether each instance of `read` follows a write of its cell in one iteration of the first `level` axes."""
-    return any(_dominates(write, read) for write in writes) or _exposed(read, writes, level)[1].is_empty()
+    return (
+        any(_dominates(write, read, level) for write in writes) or _exposed(read, writes, level)[1].is_empty()
+    )
 
 
 def exposure(read: Access, writes: Sequence[Access], level: int) -> ex.Cond:
     """A condition on the axes of `read` that holds for the instances that are not covered, and maybe more."""
-    if any(_dominates(write, read) for write in writes):
+    if any(_dominates(write, read, level) for write in writes):
         return ex.FALSE
     space, exposed = _exposed(read, writes, level)
     return space.read_set(exposed.coalesce(), ())
 
 
-def _dominates(write: Access, read: Access) -> bool:
+def _dominates(write: Access, read: Access, level: int) -> bool:
+    """Whether `write` has just written the cell, or did in the first iteration of the axes that do not move it."""
     ours, theirs = write.place, read.place
-    return (
-        write.order < read.order
-        and write.indices == read.indices
-        and ours.keys == theirs.keys[: len(ours.keys)]
-        and set(ours.conditions) <= set(theirs.conditions)
-    )
+    if (
+        write.order > read.order
+        or write.indices != read.indices
+        or ours.keys != theirs.keys[: len(ours.keys)]
+    ):
+        return False
+    if set(ours.conditions) <= set(theirs.conditions):
+        return True
+    firsts: dict[Any, ex.Expr] = {}
+    for axis in ours.axes[level:]:
+        if not any(index.uses([axis.key]) for index in write.indices):
+            firsts[axis.key] = axis.range.start.substitute(firsts)
+    return write.is_exact(level) and theirs.facts.proves(ours.domain.substitute(firsts))
 
 
 def _exposed(read: Access, writes: Sequence[Access], level: int) -> tuple[Space, Any]:

@@ -29,6 +29,12 @@ class Scan:
     sides: tuple[Side, ...]
     guard: Cond
 
+    @property
+    def condition(self) -> Cond:
+        """That the coordinates are a point of the scan."""
+        box = (_holds(side, var(coordinate(n))) for n, side in enumerate(self.sides))
+        return ex.all_of(box) & self.guard
+
     def guard_at(self, point: Sequence[Expr]) -> Cond:
         return self.guard.substitute({coordinate(n): value for n, value in enumerate(point)})
 

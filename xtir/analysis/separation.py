@@ -20,6 +20,15 @@ def equal_axes(a: Access, b: Access, level: int) -> set[Any] | None:
 
     None if they never touch one cell.
     """
+    question = b.place, a.indices, b.indices, level
+    if question not in a.place.answers:
+        a.place.answers[question] = b.place.answers[a.place, b.indices, a.indices, level] = _equal_axes(
+            a, b, level
+        )
+    return a.place.answers[question]
+
+
+def _equal_axes(a: Access, b: Access, level: int) -> set[Any] | None:
     common = a.place.axes[: a.place.shared_depth(b.place)]
     depths = a.place.depths
     known = forced_equal(
@@ -50,7 +59,9 @@ def forced_equal(
     while True:
         count = len(equal), len(pending)
         for x, y in pending:
-            if not _compare_digits(x, y, left, right, is_equal, equal):
+            if not (
+                x == y and all(map(is_equal, x.terms)) or _compare_digits(x, y, left, right, is_equal, equal)
+            ):
                 return None
         for atom in list(equal):
             # A quotient and a remainder give their dividend, unless the divisor is zero.

@@ -51,7 +51,15 @@ class Node:
 
     def uses(self, keys: Any) -> bool:
         """Whether any variable is in the container `keys`."""
-        return any(key in keys for key in self.variables)
+        for key in self.variables:  # noqa: SIM110  (a generator costs more than this hot test does)
+            if key in keys:
+                return True
+        return False
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether every atom is a plain variable."""
+        return all(type(arg) is Var or (not isinstance(arg, Atom) and arg.is_linear) for arg in self.args)
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -218,6 +226,8 @@ class Expr(Node):
     def substitute(self, values: Substitution) -> Expr:
         if not self.uses(values):
             return self
+        if (atom := self.atom) is not None:
+            return atom.substitute(values)
         return self.map_atoms(lambda atom: atom.substitute(values) if atom.uses(values) else atom.expr)
 
     def map_atoms(self, function: Callable[[Atom], Expr]) -> Expr:

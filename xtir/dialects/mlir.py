@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Container
 from itertools import accumulate
 
 from xdsl.context import Context
@@ -96,9 +97,9 @@ def _first_line(error: BaseException) -> str:
     return " ".join(str(error).split("\n\n")[0].split()) or "this is malformed"
 
 
-def verify(root: Operation, error: type[Error] = ParseError) -> None:
+def verify(root: Operation, error: type[Error] = ParseError, known_valid: Container[Operation] = ()) -> None:
     """Raise `error` at the first op that is invalid or that uses a value out of its scope."""
-    _verify(root, set(), error, inside_function=False)
+    _verify(root, set(), error, known_valid, inside_function=False)
     seen: dict[str, Operation] = {}
     for func in root.regions[0].ops if isinstance(root, ModuleOp) else ():
         if isinstance(func, tir.FuncOp) and (first := seen.setdefault(func.name_hint, func)) is not func:
@@ -106,11 +107,17 @@ def verify(root: Operation, error: type[Error] = ParseError) -> None:
             raise error(f"a second function is named {func.name_hint}", location_of(func), [note])
 
 
-def _verify(op: Operation, visible: set[SSAValue], error: type[Error], inside_function: bool) -> None:
+def _verify(
+    op: Operation,
+    visible: set[SSAValue],
+    error: type[Error],
+    known_valid: Container[Operation],
+    inside_function: bool,
+) -> None:
     def refuse(message: str) -> Error:
         return error(f"'{op.name}' is invalid: {message}", location_of(op))
 
-    if not all(operand in visible for operand in op.operands):
+    if not visible.issuperset(op.operands):
         raise refuse("it uses a value that is not defined before it")
     if op.dialect_name() == "tir" and inside_function == isinstance(op, tir.FuncOp):
         raise refuse("functions do not nest" if inside_function else "it must be inside a tir.func")
@@ -118,7 +125,9 @@ def _verify(op: Operation, visible: set[SSAValue], error: type[Error], inside_fu
     if inside_function and defines_buffer and not isinstance(op, tir.AllocOp | tir.ViewOp):
         raise refuse("inside a tir.func, only tir.alloc and tir.view give buffers")
     try:
-        if not isinstance(op, ModuleOp):
+        if op in known_valid:
+            pass
+        elif not isinstance(op, ModuleOp):
             op.verify(verify_nested_ops=False)
             verify_arithmetic(op, inside_function)
         elif [len(region.blocks) for region in op.regions] != [1]:
@@ -137,7 +146,7 @@ def _verify(op: Operation, visible: set[SSAValue], error: type[Error], inside_fu
         visible.update(defined)
         for block in region.blocks:
             for child in block.ops:
-                _verify(child, visible, error, inside_function or isinstance(op, tir.FuncOp))
+                _verify(child, visible, error, known_valid, inside_function or isinstance(op, tir.FuncOp))
                 visible.update(child.results)
                 defined += child.results
         visible.difference_update(defined)

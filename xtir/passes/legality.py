@@ -12,7 +12,7 @@ from xtir.analysis.independence import Independence, allows_reductions, check_in
 from xtir.dialects import tir
 from xtir.dialects.rewrite import ancestors, enclosing, free_values, function_of, is_visible, move
 from xtir.errors import ScheduleError
-from xtir.passes.primitive import refusal
+from xtir.passes.primitive import original_of, refusal
 
 
 def scope_of(op: Operation, action: str) -> tir.BlockOp:
@@ -50,12 +50,12 @@ def keeping_loop_kinds(action: str, *near: Operation, around: bool = True) -> It
     loops = {loop: None for op in near for loop in (op, *(ancestors(op) if around else ()))}
     marked = [loop for loop in loops if isinstance(loop, tir.ForOp) and is_concurrent(loop.kind)]
     func = function_of(near[0])
-    # A mark in the source on a loop that clashes already runs serially, and will go on doing so.
-    broken = {loop for loop in marked if independence_of(loop).disproved}
     yield
     for loop in filter(func.is_ancestor, marked):
         found = independence_of(loop)
-        if not found.holds and not (found.disproved and loop in broken):
+        # A mark in the source on a loop that clashes runs serially, and will go on doing so.
+        was_serial = found.disproved and (old := original_of(loop)) and independence_of(old).disproved
+        if not (found.holds or was_serial):
             place = found.conflict.first.access.op if found.conflict else loop
             kind = loop.thread or loop.kind
             raise refusal(

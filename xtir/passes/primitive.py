@@ -6,6 +6,7 @@ import inspect
 import random
 import typing
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -15,6 +16,7 @@ from xdsl.ir import Operation
 
 from xtir.analysis.polyhedra import TooComplex
 from xtir.dialects import tir
+from xtir.dialects._xdsl import copy_function
 from xtir.dialects.locations import location_of
 from xtir.dialects.mlir import verify
 from xtir.dialects.rewrite import descendants, function_of, move
@@ -24,7 +26,8 @@ from xtir.passes.catalog import PRIMITIVES
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
+_OpT = TypeVar("_OpT", bound=Operation)
+_COPIES: ContextVar[Mapping[Operation, Operation]] = ContextVar("copies")
 
 
 @dataclass(frozen=True)
@@ -62,18 +65,19 @@ class Primitive(Generic[_P, _R]):
         return self.function(*args, **kwargs)
 
     @cached_property
+    def _full_signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
     def signature(self) -> inspect.Signature:
         """The parameters that a caller gives: all but the function and the random generator."""
-        full = inspect.signature(self.function)
+        full = self._full_signature
         return full.replace(parameters=[full.parameters[p.name] for p in self.parameters if not p.supplied])
 
     @cached_property
     def parameters(self) -> list[Parameter]:
         hints = typing.get_type_hints(self.function)
-        return [
-            Parameter.of(p, hints.get(p.name, Any))
-            for p in inspect.signature(self.function).parameters.values()
-        ]
+        return [Parameter.of(p, hints.get(p.name, Any)) for p in self._full_signature.parameters.values()]
 
     def run(
         self, func: tir.FuncOp | None, arguments: Mapping[str, Any], rng: random.Random, check: bool = False
@@ -81,8 +85,8 @@ class Primitive(Generic[_P, _R]):
         """Run on a copy of `func`, so that whatever is raised, at whatever point, nothing has changed."""
         ops: dict[Operation, Operation] = {}
         if func is not None and not self.query:
-            original, func = func, func.clone()
-            ops = dict(zip(descendants(original), descendants(func)))
+            ops = copy_function(func)
+            func = function_of(ops[func])
             arguments = {name: map_operations(value, ops.__getitem__) for name, value in arguments.items()}
         subjects: list[Operation] = []
         map_operations(list(arguments.values()), subjects.append)
@@ -90,13 +94,16 @@ class Primitive(Generic[_P, _R]):
         location = None if subject is None else subject.location
         supplied = {tir.FuncOp: func, random.Random: rng}
         values = {p.name: supplied[p.type] if p.supplied else arguments[p.name] for p in self.parameters}
-        call = inspect.BoundArguments(inspect.signature(self.function), values)  # pyright: ignore
+        call = inspect.BoundArguments(self._full_signature, values)  # pyright: ignore
+        outer = _COPIES.set(ops)
         try:
             result = self.function(*call.args, **call.kwargs)  # pyright: ignore[reportCallIssue]
         except TooComplex as reason:
             raise refusal(
                 f"cannot prove that {self.name} keeps the result here", subject, str(reason)
             ) from None
+        finally:
+            _COPIES.reset(outer)
         if func is None or self.query:
             return Outcome(func, {}, result)
         alive = descendants(func)
@@ -104,9 +111,25 @@ class Primitive(Generic[_P, _R]):
             if location is not None and not isinstance(op.location, FileLineColLoc):
                 op.location = location
         if check:
-            verify(func, ScheduleError)
+            verify(func, ScheduleError, {new for old, new in ops.items() if _is_untouched(old, new)})
         survivors = set(alive)
         return Outcome(func, {old: new for old, new in ops.items() if new in survivors}, result)
+
+
+def _is_untouched(old: Operation, new: Operation) -> bool:
+    """For ops whose validity does not depend on the ops in or around them."""
+    return (
+        isinstance(new, tir.ForOp) or not (new.regions or isinstance(new, tir.YieldOp | tir.RegionsOp))
+    ) and (new.properties, new.operand_types, new.result_types) == (
+        old.properties,
+        old.operand_types,
+        old.result_types,
+    )
+
+
+def original_of(op: _OpT) -> _OpT | None:
+    """Inside a primitive: the op as it was before the step, to read and not to edit; None for a new one."""
+    return next((old for old, new in _COPIES.get({}).items() if new is op), None)  # pyright: ignore[reportReturnType]
 
 
 @overload

@@ -9,14 +9,15 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from xtir.analysis.accesses import Access, Place, accesses, place_of
+from xtir.analysis.boxes import cells_box, image_box
 from xtir.analysis.dependences import Instance, find_reversal
 from xtir.analysis.polyhedra import Space
 from xtir.analysis.reducers import find_reductions
 from xtir.analysis.regions import relax
-from xtir.analysis.scan import coordinates, is_at, scan
+from xtir.analysis.scan import Scan, coordinates, is_at, scan
 from xtir.dialects import tir
 from xtir.dialects.expr import Cond, Expr, var
-from xtir.dialects.rewrite import ancestor_in, body_of, move
+from xtir.dialects.rewrite import ancestor_in, body_of, is_visible, move
 from xtir.passes.legality import keeping_loop_kinds, order_refusal, require_visible, scope_of
 from xtir.passes.nests import emit_scan, prune
 from xtir.passes.primitive import refusal
@@ -41,12 +42,21 @@ class Placement:
         self.source = place_of(block, self.scope).entering(block.body)
         self.target = place_of(loop, self.scope).entering(loop.body)
         self.level = self.source.shared_depth(self.target)
+        self.shared = self.target
+        while self.shared.outer and (
+            len(self.shared.axes) > self.level
+            or not set(self.shared.conditions) <= set(self.source.conditions)
+        ):
+            self.shared = self.shared.outer
         self.steps = list(self.target.keys[self.level :])
         self.dims = coordinates(len(block.vars))
         if any(not isinstance(axis.op, tir.ForOp) for axis in (self.source.axes + self.target.axes)):
             raise self.refuse("a while loop is around one of them")
-        if any(self.source.is_data(key, self.level) for key in self._instances().variables):
-            raise self.refuse("the block's instances depend on data")
+        known = self.space(steps_are_fixed=False).is_parameter
+        if not all(
+            key in self.source.keys or key in self.dims or known(key) for key in self._instances().variables
+        ):
+            raise self.refuse("the block's instances depend on values that are not known at the loop")
 
     def refuse(self, reason: str, op: Operation | None = None, *notes: Any) -> Exception:
         return refusal(f"cannot {self.action}: {reason}", op or self.block, *notes)
@@ -63,8 +73,8 @@ class Placement:
                 return key in self.target.keys[:depth]
             return (
                 isinstance(key, SSAValue)
-                and key not in self.source.keys
-                and self.target.depths.get(key, 0) < depth + (depth == self.level)
+                and is_visible(key, self.loop)
+                and not self.target.is_data(key, depth)
             )
 
         return Space(self.target.outside, is_parameter)
@@ -119,21 +129,47 @@ class Placement:
         chosen = {-1: last, -2: first}.get(index, index)
         return statements[chosen] if chosen < len(statements) else body
 
+    def scan(self, space: Space, instances: Any) -> Scan:
+        return scan(space, instances, self.target, self._extents())
+
+    def pointwise(
+        self, own: Sequence[Access], theirs: Sequence[Access]
+    ) -> tuple[Scan, list[int], Cond] | None:
+        """The usual case, without isl: each instance touches the one cell that some of its iterators name, and
+        `theirs` visit a box in each iteration. Gives the instances that touch this box, where each index is
+        among the iterators, and the condition for being an instance at all.
+        """
+        bindings = [self.source.bindings[value] for value in self.block.vars]
+        shapes = {(access.buffer, access.indices) for access in own}
+        if len(shapes) != 1 or any(access.place.keys != self.source.keys for access in own):
+            return None
+        indices = own[0].indices
+        if not all(bindings.count(index) == 1 for index in indices) or len(set(indices)) < len(indices):
+            return None
+        every = image_box(bindings, self.source, self.shared, self.space(steps_are_fixed=False).is_parameter)
+        cells = cells_box(theirs, self.target, self.space(steps_are_fixed=True).is_parameter)
+        if every is None or cells is None:
+            return None
+        positions = [bindings.index(index) for index in indices]
+        sides = list(every.sides)
+        for position, side in zip(positions, cells.sides):
+            sides[position] = side
+        guard = cells.guard_at([var(self.dims[position]) for position in positions])
+        return Scan(tuple(sides), guard & every.condition), positions, every.condition
+
     def move(
         self,
-        space: Space,
-        instances: Any,
+        found: Scan,
         place: Block | Operation,
         keep_unit_loops: bool,
         needs_check: Callable[[Access, Access], bool],
         repeats: bool,
     ) -> None:
-        """Run `instances` at `place`. Refuses if a dependence among the pairs that `needs_check` picks is reversed.
+        """Run the instances `found` at `place`. Refuses if a dependence among the pairs that `needs_check` picks is reversed.
 
         With `repeats`, an instance may run in several iterations, and the block's own order counts within each.
         """
         block, old_body = self.block, body_of(self.block)
-        found = scan(space, instances, self.target, self._extents())
         with keeping_loop_kinds(self.action, self.loop, block):
             inner, point, guard = emit_scan(found, place, keep_unit_loops)
             move([block], inner)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from xtir.analysis.accesses import Access
 from xtir.analysis.dependences import Instance, clashing_pairs, find_ordered_conflict
 from xtir.analysis.polyhedra import Space
 from xtir.analysis.privacy import is_private
+from xtir.analysis.scan import Scan
 from xtir.dialects import tir
 from xtir.dialects.expr import var
 from xtir.passes.blocks._placement import Placement
@@ -38,20 +40,26 @@ def compute_at(
     if not readers:
         raise placement.refuse("nothing under the loop reads what it writes")
 
+    found = _needed(placement, [access for access in placement.own if access.buffer in results], readers)
+    place = placement.position(index)
+    placement.move(found, place, preserve_unit_loops, lambda a, b: a.buffer not in results, repeats=True)
+
+
+def _needed(placement: Placement, own: list[Access], readers: list[Access]) -> Scan:
+    """The instances that write what one iteration of the loop reads."""
+    if (pointwise := placement.pointwise(own, readers)) is not None:
+        return pointwise[0]
     space = placement.space(steps_are_fixed=True)
     instances = placement.instances(space)
     needed = instances.subtract(instances)
-    for write in (access for access in placement.own if access.write):
+    for write in (access for access in own if access.write):
         for read in (access for access in readers if access.buffer is write.buffer):
             needed = needed.union(
                 space.set(placement.dims, placement.touching(write, placement.at_target(read)))
             )
     needed = needed.intersect(instances)
     _require_closed(placement, space, needed)
-    place = placement.position(index)
-    placement.move(
-        space, needed, place, preserve_unit_loops, lambda a, b: a.buffer not in results, repeats=True
-    )
+    return placement.scan(space, needed)
 
 
 def _require_replaceable(placement: Placement, buffer: Any) -> None:

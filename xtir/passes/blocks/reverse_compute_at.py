@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from xtir.analysis.accesses import Access
+from xtir.analysis.boxes import cells_box
 from xtir.analysis.polyhedra import Space, isl
+from xtir.analysis.scan import Scan, coordinate
+from xtir.analysis.separation import equal_axes
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import var
@@ -37,23 +40,43 @@ def reverse_compute_at(
     ]
     if not any(other.write for _, other in pairs):
         raise placement.refuse("nothing under the loop writes what it uses")
-    space = placement.space(steps_are_fixed=False)
-    times = _ready_times(placement, space, pairs)
-
-    # The iteration becomes a parameter: what is left is the set of instances that run in it.
-    fixed = placement.space(steps_are_fixed=True)
-    condition = space.read_set(
-        times.wrap().flatten().coalesce(), [*map(var, placement.dims), *map(var, placement.steps)]
-    )
     settled = {(other.op, own.op) for own, other in pairs}
     placement.move(
-        fixed,
-        fixed.set(placement.dims, condition),
+        _ready_pointwise(placement, pairs) or _ready(placement, pairs),
         placement.position(index),
         preserve_unit_loops,
         lambda a, b: not placement.steps or (a.op, b.op) not in settled,
         repeats=False,
     )
+
+
+def _ready_pointwise(placement: Placement, pairs: list[tuple[Access, Access]]) -> Scan | None:
+    """Where each cell belongs to one iteration, and some iteration has the cell of every instance."""
+    own, theirs = (list(dict.fromkeys(side)) for side in zip(*pairs))
+    pointwise = placement.pointwise(own, theirs)
+    agreements = (equal_axes(a, b, placement.level) for a in theirs for b in theirs)
+    if pointwise is None or not all(
+        equal is None or equal.issuperset(placement.steps) for equal in agreements
+    ):
+        return None
+    found, positions, is_instance = pointwise
+    produced = cells_box(theirs, placement.shared, placement.space(steps_are_fixed=False).is_parameter)
+    if produced is None:
+        return None
+    cell = {coordinate(n): var(coordinate(position)) for n, position in enumerate(positions)}
+    return (
+        found
+        if placement.shared.facts.assuming(is_instance).proves(produced.condition.substitute(cell))
+        else None
+    )
+
+
+def _ready(placement: Placement, pairs: list[tuple[Access, Access]]) -> Scan:
+    space, fixed = placement.space(steps_are_fixed=False), placement.space(steps_are_fixed=True)
+    times = _ready_times(placement, space, pairs).wrap().flatten().coalesce()
+    # The iteration becomes a parameter: what is left is the set of instances that run in it.
+    condition = space.read_set(times, [*map(var, placement.dims), *map(var, placement.steps)])
+    return placement.scan(fixed, fixed.set(placement.dims, condition))
 
 
 def _ready_times(placement: Placement, space: Space, pairs: list[tuple[Access, Access]]) -> Any:

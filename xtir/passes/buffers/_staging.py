@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from xtir.analysis.accesses import Access, Place, accessing_ops, place_of
+from xtir.analysis.boxes import cells_box
 from xtir.analysis.dependences import Instance
 from xtir.analysis.polyhedra import Space
 from xtir.analysis.regions import whole
@@ -75,8 +77,15 @@ class Cells:
             return key in self.place.keys or (isinstance(key, SSAValue) and is_visible(key, holder))
 
         self.space = Space(self.place.outside, is_parameter)
-        inside = ex.all_of(span.contains(var(key)) for span, key in zip(whole(buffer), self.dims))
-        self.everything = self.space.set(self.dims, self.place.resolve(inside))
+
+    @cached_property
+    def everything(self) -> Any:
+        inside = ex.all_of(span.contains(var(key)) for span, key in zip(whole(self.buffer), self.dims))
+        return self.space.set(self.dims, self.place.resolve(inside))
+
+    def box(self, found: Iterable[Access]) -> Scan | None:
+        """Loops over exactly the cells that these accesses touch, if that needs no isl."""
+        return cells_box(found, self.place, self.space.is_parameter)
 
     def of(self, found: Iterable[Access], when: Cond = ex.TRUE) -> Any:
         """The cells that these accesses may touch."""

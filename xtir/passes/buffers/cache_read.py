@@ -123,6 +123,8 @@ def _cells(
     buffer: SSAValue, start: Operation, scope: tir.BlockOp, reads: list[Access], uses: list[Access]
 ) -> Scan:
     cells = Cells(buffer, start, scope)
+    if (box := cells.box(reads)) is not None:
+        return box
     wanted = cells.of(reads)
     if not isinstance(buffer.owner, tir.AllocOp):
         # Every cell of a parameter has a value, and a whole box copies faster than a guarded one.

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xtir.analysis.accesses import Access, accesses, place_of
 from xtir.analysis.dependences import find_ordered_conflict
 from xtir.analysis.privacy import exposure, is_covered
+from xtir.analysis.scan import Scan
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.rewrite import after, ancestor_in, body_of
@@ -57,21 +58,27 @@ def cache_write(
         _require_served(consumer, holder, scope, buffer, writes, uses, action)
 
     with keeping_loop_kinds(action, block, *consumers):
-        cells = Cells(buffer, holder, scope)
-        written = cells.of(writes)
-        stale = cells.of(write for write in writes if not cells.are_exact(write))
-        stale = stale.subtract(cells.of(filter(cells.are_exact, writes)))
-        for read in (access for access in own if not access.write):
-            if (exposed := exposure(read, writes, cells.level)) != ex.FALSE:
-                stale = stale.union(cells.of([read], exposed))
-        copy_in, copy_out = None if stale.is_empty() else cells.scan(stale), cells.scan(written)
-
+        copy_in, copy_out = _copies(Cells(buffer, holder, scope), own)
         cache = allocate_like(buffer, f"{tir.name_of(buffer)}_{storage_scope}", storage_scope, scope, holder)
         redirect([block], buffer, cache, reads=True, writes=True, action=action)
         redirect(consumers, buffer, cache, reads=True, writes=False, action=action)
         if copy_in is not None:
             add_copy(f"{tir.name_of(cache)}_fill", buffer, cache, copy_in, holder, action)
         return add_copy(tir.name_of(cache), cache, buffer, copy_out, after(holder), action)
+
+
+def _copies(cells: Cells, own: list[Access]) -> tuple[Scan | None, Scan]:
+    """The cells to fill the cache with, if any, and those to copy back."""
+    writes = [access for access in own if access.write]
+    exposures = [(read, exposure(read, writes, cells.level)) for read in own if not read.write]
+    exposures = [(read, exposed) for read, exposed in exposures if exposed != ex.FALSE]
+    if not exposures and (box := cells.box(writes)) is not None:
+        return None, box
+    stale = cells.of(write for write in writes if not cells.are_exact(write))
+    stale = stale.subtract(cells.of(filter(cells.are_exact, writes)))
+    for read, exposed in exposures:
+        stale = stale.union(cells.of([read], exposed))
+    return None if stale.is_empty() else cells.scan(stale), cells.scan(cells.of(writes))
 
 
 def _is_alone(holder: Operation, scope: tir.BlockOp, own: list[Access], uses: list[Access]) -> bool:
