@@ -18,11 +18,11 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from xtir.dialects import tir
 from xtir.dialects.rewrite import body_of, erase
-from xtir.errors import ParseError, ScheduleError
+from xtir.errors import ParseError
 from xtir.passes._parameters import Parameter, alternatives, map_operations
+from xtir.passes._step import Nowhere, Step
 from xtir.passes.catalog import pass_name
-from xtir.passes.names import find_function, find_named
-from xtir.passes.primitive import Primitive, Sampled, ensure_root, owner_of
+from xtir.passes.primitive import Primitive, Sampled, ensure_root
 
 # Shorter spellings of options, tried when the primitive has no parameter of that name.
 _ALIASES = {
@@ -59,28 +59,20 @@ class PrimitivePass(ModulePass):
         return cls(**options)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        funcs = [func for func in op.ops if isinstance(func, tir.FuncOp)]
-        if (name := getattr(self, "func", None)) is not None:
-            funcs = [find_function(funcs, str(name))]
-        copies = {func.clone(): func for func in funcs}
+        originals = [func for func in op.ops if isinstance(func, tir.FuncOp)]
+        copies = [func.clone() for func in originals]
         for copy in copies:
             ensure_root(copy)
-        arguments = {
-            p.name: p.convert(
-                getattr(self, p.name), lambda name, kinds: find_named(list(copies), name, kinds), self.name
-            )
-            for p in self.primitive.parameters
-            if not p.supplied
-        }
-        func = owner_of(arguments) or (next(iter(copies)) if len(copies) == 1 else None)
-        if func is None and any(p.type is tir.FuncOp for p in self.primitive.parameters):
-            raise ScheduleError(f"{self.name} needs the option 'func' to choose among {len(funcs)} functions")
-        outcome = self.primitive.run(func, arguments, random.Random(0))
-        if self.primitive.query:
-            print(f"{self.name}: {_answer(outcome.result)}", file=sys.stderr)
-        elif func is not None and outcome.func is not None:
-            body_of(copies[func]).insert_op_before(outcome.func, copies[func])
-            erase(copies[func])
+        name = getattr(self, "func", None)
+        step = Step(copies, None if name is None else str(name), random.Random(0))
+        values = {p.name: getattr(self, p.name) for p in self.primitive.parameters if not p.supplied}
+        result = step.take(self.primitive, values)
+        if self.primitive.query and result is not None:
+            print(f"{self.name}: {_answer(result)}".rstrip(), file=sys.stderr)
+        for original, copy, func in zip(originals, copies, step.funcs):
+            if func is not copy:
+                body_of(original).insert_op_before(func, original)
+                erase(original)
 
 
 def _option_value(values: Sequence[Any], parameter: Parameter | None) -> Any:
@@ -103,7 +95,8 @@ def _answer(result: Any) -> str:
     def name(op: Operation) -> str:
         return getattr(op, "name_hint", op.name)
 
-    named = map_operations(result.value if isinstance(result, Sampled) else result, name)
+    value = result.value if isinstance(result, Sampled) else result
+    named = value.value if isinstance(value, Nowhere) else map_operations(value, name)
     return ", ".join(map(str, named)) if isinstance(named, list | tuple) else str(named)
 
 

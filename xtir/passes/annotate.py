@@ -1,4 +1,4 @@
-"""Annotations on loops and blocks."""
+"""Annotations on loops and blocks, and the one mark that goes on the trace."""
 
 from __future__ import annotations
 
@@ -31,3 +31,8 @@ def unannotate(block_or_loop: tir.BlockOp | tir.ForOp, ann_key: str) -> None:
         raise refusal(
             f'{block_or_loop.name_hint} has no annotation "{ann_key}"', block_or_loop, f"it has: {keys}"
         )
+
+
+@primitive(query=True)
+def enter_postproc() -> None:
+    """Mark in the trace where post-processing starts. A replay with `remove_postproc` stops here."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from xtir.analysis.accesses import Access, accesses
+from xtir.analysis.accesses import Access, accesses, written_buffers
 from xtir.analysis.separation import equal_axes
 from xtir.dialects import tir
-from xtir.dialects.rewrite import enclosing
+from xtir.dialects.rewrite import defined_inside, enclosing
 from xtir.passes.names import find_named
 from xtir.passes.nests import child_blocks, loops_around
 from xtir.passes.primitive import primitive
@@ -41,6 +41,16 @@ def get_producers(block: tir.BlockOp) -> list[tir.BlockOp]:
 def get_consumers(block: tir.BlockOp) -> list[tir.BlockOp]:
     """List the later blocks of the same scope that read or write what a block writes."""
     return [other for other in _siblings(block, later=True) if _feeds(block, other)]
+
+
+@primitive(query=True)
+def get_output_blocks(scope_block: tir.BlockOp) -> list[tir.BlockOp]:
+    """List the blocks directly below a block that write a buffer which it does not allocate."""
+    return [
+        block
+        for block in child_blocks(scope_block)
+        if not all(defined_inside(buffer, scope_block) for buffer in written_buffers(block))
+    ]
 
 
 def _siblings(block: tir.BlockOp, later: bool) -> list[tir.BlockOp]:

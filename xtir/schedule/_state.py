@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import inspect
+import numbers
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, overload
@@ -13,16 +15,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xtir.dialects import tir
+from xtir.dialects.expr import Expr
 from xtir.dialects.locations import location_of
-from xtir.dialects.rewrite import descendants
 from xtir.errors import Location, ScheduleError
-from xtir.passes._parameters import map_leaves, map_operations
-from xtir.passes.catalog import find_primitive
-from xtir.passes.index_map import IndexMap
+from xtir.passes._parameters import map_leaves
+from xtir.passes._step import Nowhere, Step
+from xtir.passes.catalog import BUILT_IN, find_primitive
 from xtir.passes.names import find_function, find_named
-from xtir.passes.primitive import Outcome, Primitive, Sampled, ensure_root, owner_of
+from xtir.passes.primitive import Primitive, Sampled, ensure_root
 from xtir.schedule.handles import BlockHandle, BlockView, Handle, LoopHandle, LoopView, Sample
-from xtir.schedule.trace import Instruction, Trace
+from xtir.schedule.instruction import Instruction, bind_arguments, outputs_in
+from xtir.schedule.trace import Trace
 from xtir.script import IRModule, PrimFunc
 from xtir.script.function import as_module
 
@@ -40,12 +43,29 @@ class _State:
     """Never edited, nor are its ops: a step makes a new state, so undoing one is keeping the old."""
 
     funcs: tuple[tir.FuncOp, ...]
-    handles: Mapping[Handle, Operation | _Gone] = field(default_factory=dict)
+    handles: Mapping[Handle, Operation | Nowhere | _Gone] = field(default_factory=dict)
     trace: Trace = field(default_factory=Trace)
     working_on: str | None = None
 
 
+class _Documented:
+    """A method that takes its primitive's docstring when it is first looked up, so that none is imported early."""
+
+    def __init__(self, name: str, method: Any) -> None:
+        self._name, self._method = name, method
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        self._method.__doc__ = find_primitive(self._method.__name__).__doc__
+        setattr(owner, self._name, self._method)
+        return self._method.__get__(instance, owner)
+
+
 class ScheduleBase:
+    def __init_subclass__(cls) -> None:
+        for name, member in list(vars(cls).items()):
+            if inspect.isfunction(member) and member.__name__ in BUILT_IN and member.__doc__ is None:
+                setattr(cls, name, _Documented(name, member))
+
     def __init__(
         self,
         mod: PrimFunc | IRModule,
@@ -70,7 +90,7 @@ class ScheduleBase:
             ensure_root(func)
         self._state = _State(funcs)
         self._verify = debug_mask not in ("none", 0)
-        self._random = random.Random(None if seed == -1 else seed)
+        self._random = _generator(seed)
         self._built: tuple[object, IRModule] | None = None
 
     @property
@@ -84,6 +104,7 @@ class ScheduleBase:
 
     @property
     def trace(self) -> Trace:
+        """The steps so far. Later steps do not change it."""
         return self._state.trace
 
     def work_on(self, func_name: str) -> None:
@@ -96,10 +117,15 @@ class ScheduleBase:
         other._random, other._built = random.Random(self.fork_seed()), None
         return other
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.copy()
+
     def seed(self, seed: int) -> None:
-        self._random.seed(seed)
+        """Start the sampling primitives' draws afresh. -1 takes a seed from the system."""
+        self._random.setstate(_generator(seed).getstate())
 
     def fork_seed(self) -> int:
+        """Draw a seed for another schedule."""
         return self._random.randrange(1, 2**31)
 
     def show(self) -> None:
@@ -125,26 +151,32 @@ class ScheduleBase:
     def get(self, handle: BlockHandle) -> BlockView: ...
     @overload
     def get(self, handle: int) -> int: ...
-    def get(self, handle: LoopHandle | BlockHandle | int) -> LoopView | BlockView | int:
-        """What a handle stands for now."""
+    @overload
+    def get(self, handle: str) -> LoopView | BlockView: ...
+    def get(self, handle: LoopHandle | BlockHandle | int | str) -> LoopView | BlockView | int:
+        """What a handle, or the name of a loop or a block, stands for now."""
         if isinstance(handle, int):
             return int(handle)
-        op = self._resolve(handle)
-        return LoopView(op) if isinstance(op, tir.ForOp) else BlockView(op)  # pyright: ignore[reportArgumentType]
+        if isinstance(handle, str):
+            funcs, name = self._state.funcs, self._state.working_on
+            searched = funcs if name is None else [find_function(funcs, name)]
+            op = find_named(searched, handle, (tir.BlockOp, tir.ForOp))
+        else:
+            op = self._resolve(handle)
+        if isinstance(op, tir.ForOp | tir.BlockOp):
+            return LoopView(op) if isinstance(op, tir.ForOp) else BlockView(op)
+        raise ScheduleError(f"{op!r} is not a loop: only compute_at and reverse_compute_at take it")
 
     def apply(
         self, primitive: str | Primitive[..., Any], /, *args: Any, func_name: str | None = None, **kwargs: Any
     ) -> Any:
         """Take a step with any primitive, a user's own included."""
+        if not isinstance(primitive, Primitive | str):
+            raise ScheduleError(f"apply takes a primitive or its name, not {primitive!r}")
         found = primitive if isinstance(primitive, Primitive) else find_primitive(primitive)
-        try:
-            bound = found.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise ScheduleError(f"{found.name}: {error}") from None
-        bound.apply_defaults()
-        return self._step(found.name, bound.arguments, func_name).result
+        return self._step(found, bind_arguments(found, args, kwargs), func_name)
 
-    def _resolve(self, handle: Any) -> Operation:
+    def _resolve(self, handle: Any) -> Operation | Nowhere:
         if not isinstance(handle, Handle):
             raise ScheduleError(f"expected a handle to a loop or a block, not {handle!r}")
         op = self._state.handles.get(handle)
@@ -154,77 +186,72 @@ class ScheduleBase:
             raise ScheduleError(op.reason, op.location)
         return op
 
-    def _step(self, name: str, given: Mapping[str, Any], func_name: str | None) -> Instruction:
-        primitive, state = find_primitive(name), self._state
+    def _step(self, primitive: Primitive[..., Any], given: Mapping[str, Any], func_name: str | None) -> Any:
+        state = self._state
         func_name = state.working_on if func_name is None else func_name
-        searched = state.funcs if func_name is None else [find_function(state.funcs, func_name)]
-        named: list[str] = []
-
-        def lookup(text: str, kinds: tuple[type, ...]) -> Operation:
-            named.append(text)
-            return find_named(searched, text, kinds)
-
-        resolved = map_leaves(given, Handle, self._resolve)
-        parameters = [p for p in primitive.parameters if not p.supplied]
-        arguments = {p.name: p.convert(resolved[p.name], lookup, name) for p in parameters}
-        func = owner_of(arguments)
-        wants_function = func is None and any(p.type is tir.FuncOp for p in primitive.parameters)
-        if wants_function:
-            func = _only_function(searched, name, arguments)
         with self.attempt():
-            outcome = primitive.run(func, arguments, self._random, self._verify)
-        recorded = {key: _recorded(value, arguments[key]) for key, value in given.items()}
-        return self._commit(name, func, outcome, recorded, func_name if named or wants_function else None)
+            step = Step(state.funcs, func_name, self._random, self._verify)
+            result = step.take(primitive, map_leaves(given, Handle, self._resolve))
+            arguments = {key: _recorded(value, step.arguments[key]) for key, value in given.items()}
+            if isinstance(result, Sampled):
+                if "decision" in arguments:
+                    arguments["decision"] = _recorded(None, result.decision)
+                result = map_leaves(result.value, int, Sample)
+            handles = self._handles_after(step, primitive.name)
 
-    def _commit(
-        self,
-        name: str,
-        func: tir.FuncOp | None,
-        outcome: Outcome,
-        arguments: dict[str, Any],
-        func_name: str | None,
-    ) -> Instruction:
-        state, result = self._state, outcome.result
-        funcs, handles = state.funcs, dict(state.handles)
-        if func is not None and outcome.func is not None and outcome.func is not func:
-            funcs = tuple(outcome.func if old is func else old for old in funcs)
-            replaced = set(descendants(func))
-            for handle, op in state.handles.items():
-                if isinstance(op, tir.ForOp | tir.BlockOp) and op in replaced:
+            def new_handle(op: Operation | Nowhere) -> Handle:
+                handles[handle := _handle_for(op, step.funcs, primitive.name)] = op
+                return handle
+
+            result = map_leaves(result, Operation | Nowhere, new_handle)
+            taken = Instruction(
+                primitive.name, arguments, outputs_in(result), func_name if step.searched else None
+            )
+            funcs = tuple(step.funcs) if step.changes else state.funcs
+            self._state = replace(state, funcs=funcs, handles=handles, trace=Trace((*state.trace, taken)))
+            return result
+
+    def _handles_after(self, step: Step, name: str) -> dict[Handle, Operation | Nowhere | _Gone]:
+        handles = dict(self._state.handles)
+        for func, outcome in step.changes:
+            for handle, op in handles.items():
+                if not isinstance(op, tir.ForOp | tir.BlockOp):
+                    continue
+                if op in outcome.ops:
+                    handles[handle] = outcome.ops[op]
+                elif func.is_ancestor(op):
                     what = f"loop {op.name_hint}" if isinstance(op, tir.ForOp) else f'block "{op.name_hint}"'
-                    reason = f"{what} is gone: step {len(state.trace) + 1}, {name}, took it away"
-                    handles[handle] = outcome.ops.get(op) or _Gone(reason, location_of(op))
-
-        def new_handle(op: tir.ForOp | tir.BlockOp) -> Handle:
-            handle = (LoopHandle if isinstance(op, tir.ForOp) else BlockHandle)(op.name_hint)
-            handles[handle] = op
-            return handle
-
-        if isinstance(result, Sampled):
-            arguments["decision"] = copy.deepcopy(result.decision)
-            result = map_leaves(result.value, int, Sample)
-        result = map_operations(result, new_handle)
-        # The caller may edit the list that it gets.
-        step = Instruction(
-            name, arguments, copy.copy(result) if isinstance(result, list) else result, func_name
-        )
-        self._state = replace(state, funcs=funcs, handles=handles, trace=Trace((*state.trace, step)))
-        return replace(step, result=result)
+                    reason = f"{what} is gone: step {len(self.trace) + 1}, {name}, took it away"
+                    handles[handle] = _Gone(reason, location_of(op))
+        return handles
 
 
-def _only_function(funcs: Any, name: str, arguments: Mapping[str, Any]) -> tir.FuncOp:
-    if len(funcs) == 1:
-        return funcs[0]
-    if name == "get_block":
-        op = find_named(funcs, arguments["name"], (tir.BlockOp,))
-        return next(func for func in funcs if func.is_ancestor(op))
-    raise ScheduleError(f"{name}: there are {len(funcs)} functions; choose one with func_name or work_on")
+def _handle_for(op: Operation | Nowhere, funcs: Sequence[tir.FuncOp], primitive: str) -> Handle:
+    if isinstance(op, Nowhere):
+        return LoopHandle(op.value)
+    if not (isinstance(op, tir.ForOp | tir.BlockOp) and any(func.is_ancestor(op) for func in funcs)):
+        raise ScheduleError(f"{primitive} returned a {op.name} that is not a loop or a block of the program")
+    return (LoopHandle if isinstance(op, tir.ForOp) else BlockHandle)(op.name_hint)
 
 
 def _recorded(given: Any, converted: Any) -> Any:
     """An argument as the trace keeps it: handles, samples and names as given, and all else as plain data."""
     if isinstance(given, Handle | Sample) or isinstance(converted, Operation):
         return given
-    if isinstance(given, list | tuple) and isinstance(converted, list | tuple):
-        return tuple(_recorded(a, b) for a, b in zip(given, converted))
-    return converted if isinstance(converted, IndexMap) else copy.deepcopy(converted)
+    if hasattr(converted, "tolist"):
+        converted = converted.tolist()
+    if isinstance(converted, list | tuple):
+        parts = given if isinstance(given, list | tuple) else converted
+        return tuple(map(_recorded, parts, converted))
+    if isinstance(converted, Mapping):
+        items = given if isinstance(given, Mapping) else converted
+        return {key: _recorded(items[key], item) for key, item in converted.items()}
+    if isinstance(converted, Expr) and converted.constant is not None:
+        return converted.constant
+    return converted
+
+
+def _generator(seed: int | None) -> random.Random:
+    if seed is not None and not isinstance(seed, numbers.Integral):
+        raise ScheduleError(f"a seed is an integer or None, not {seed!r}")
+    return random.Random(None if seed is None or seed == -1 else int(seed))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from xtir.analysis.regions import block_regions
 from xtir.dialects import tir
@@ -20,6 +22,9 @@ class Handle:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._name}>"
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
 
 class LoopHandle(Handle):
     pass
@@ -29,8 +34,56 @@ class BlockHandle(Handle):
     pass
 
 
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+}
+_MAX_FORMULA_SIZE = 64
+
+
+def _tied(sign: str, swapped: bool = False) -> Any:
+    def method(self: Sample, other: Any) -> Any:
+        if not isinstance(other, int):
+            return NotImplemented
+        left, right = (other, self) if swapped else (self, other)
+        value = OPERATORS[sign](int(left), int(right))
+        result = Sample.derived(sign, left, right, value)
+        return result if result._size <= _MAX_FORMULA_SIZE else value
+
+    return method
+
+
 class Sample(int):
-    """A sampled integer. The trace refers to it by name, so a replay with another decision carries through."""
+    """A sampled integer, or the result of `+ - * // %` on some.
+
+    The trace refers to it by name, so a replay with another decision carries through.
+    """
+
+    formula: tuple[str, int, int] | None = None
+    _size = 1
+
+    @staticmethod
+    def derived(sign: str, left: int, right: int, value: int = 1) -> Sample:
+        result = Sample(value)
+        left, right = (x if isinstance(x, Sample) else int(x) for x in (left, right))
+        result.formula = sign, left, right
+        result._size = getattr(left, "_size", 1) + getattr(right, "_size", 1)
+        return result
+
+    __add__, __radd__ = _tied("+"), _tied("+", True)
+    __sub__, __rsub__ = _tied("-"), _tied("-", True)
+    __mul__, __rmul__ = _tied("*"), _tied("*", True)
+    __floordiv__, __rfloordiv__ = _tied("//"), _tied("//", True)
+    __mod__, __rmod__ = _tied("%"), _tied("%", True)
+
+    def __neg__(self) -> int:
+        return 0 - self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
