@@ -10,10 +10,13 @@ from xdsl.passes import ModulePass
 
 _STAGES = {
     "tir-check-bounds": "check_bounds.CheckBoundsPass",
+    "tir-attach-alignment": "align_storage.AttachAlignmentPass",
     "tir-lower-blocks": "lower_blocks.LowerBlocksPass",
     "tir-resolve-loop-kinds": "resolve_loop_kinds.ResolveLoopKindsPass",
+    "tir-lower-assumptions": "lower_assumptions.LowerAssumptionsPass",
     "tir-simplify": "simplify.SimplifyPass",
     "tir-compact-buffers": "compact_buffers.CompactBuffersPass",
+    "tir-align-storage": "align_storage.AlignStoragePass",
     "tir-size-vectors": "size_vectors.SizeVectorsPass",
     "tir-partition-loops": "partition_loops.PartitionLoopsPass",
     "tir-lower-vectors": "lower_vectors.LowerVectorsPass",

@@ -18,7 +18,7 @@ from xtir.dialects import tir
 from xtir.dialects.arithmetic import constant_of
 from xtir.dialects.dtypes import INDEX, lanes_of
 from xtir.dialects.expr import Cond, Expr, var
-from xtir.dialects.rewrite import ancestors, descendants, function_of, users
+from xtir.dialects.rewrite import ancestors, assumptions, descendants, function_of, users
 from xtir.dialects.tir import Range
 
 
@@ -90,6 +90,10 @@ class Place:
         return depth
 
     def entering(self, body: Block) -> Place:
+        place, promised = self._entering_op(body), assumptions(body)
+        return place if promised == ex.TRUE else place._nested((), [place.resolve(promised)], {})
+
+    def _entering_op(self, body: Block) -> Place:
         match op := body.parent_op():
             case tir.ForOp():
                 span = Range(*map(self.resolve, op.range))

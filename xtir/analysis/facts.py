@@ -15,7 +15,7 @@ from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.dtypes import INDEX, dtype_of, lanes_of, scalar_type
 from xtir.dialects.expr import Atom, Cond, Expr, var
-from xtir.dialects.rewrite import ancestors
+from xtir.dialects.rewrite import ancestors, assumptions
 
 _PROOF_DEPTH = 3
 
@@ -62,7 +62,10 @@ class Facts:
         return facts
 
     def entering(self, body: Block) -> Facts:
-        """These facts, and those that hold inside `body` because of the op that owns it."""
+        """These facts, and those that hold inside `body` because of the op that owns it, or by assumption."""
+        return self._entering_op(body).assuming(assumptions(body))
+
+    def _entering_op(self, body: Block) -> Facts:
         match op := body.parent_op():
             case tir.ForOp():
                 return self.with_range(op.var, op.range)
@@ -208,13 +211,20 @@ class Facts:
                 yield divisor - 1 - value
             elif divisor.constant is not None:
                 yield dividend - value * divisor
-                yield value * divisor + divisor - 1 - dividend
+                known = self.intervals.get(ex.Mod(dividend, divisor))
+                yield value * divisor + (divisor - 1 if known is None else known.high) - dividend
             else:
                 # From `f < n * m` follows `f // m < n`: the outer variable of a fused loop.
                 for fact in self.known:
                     quotient, rest = divide_terms(fact + dividend + 1, divisor)
                     if quotient.terms and rest.constant is not None and rest.constant <= 0:
                         yield quotient - 1 - value
+
+    def congruences(self) -> Iterator[tuple[Expr, int, int]]:
+        """Each `(x, m, r)` for which `x % m == r` was assumed."""
+        for atom, (low, high) in self.intervals.items():
+            if isinstance(atom, ex.Mod) and low == high and (modulus := atom.args[1].constant):
+                yield atom.args[0], modulus, low
 
     def is_nonnegative(self, expr: Expr, depth: int = _PROOF_DEPTH) -> bool:
         low, high = self._plain_interval(expr)

@@ -116,6 +116,8 @@ class Space:
             low, high = self.facts.interval(atom.expr)
             yield from [atom.expr >= low] if low > -_HUGE else []
             yield from [atom.expr <= high] if high < _HUGE else []
+        for x, modulus, remainder in self.facts.congruences():
+            yield from [(x % modulus).eq(remainder)] if all(atom in used for atom in x.terms) else []
         yield from (fact >= 0 for fact in self.facts.known if all(atom in used for atom in fact.terms))
 
     def _cond(self, condition: Cond) -> str:

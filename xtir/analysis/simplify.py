@@ -77,6 +77,12 @@ def _divide(dividend: Expr, divisor: Expr, facts: Facts) -> tuple[Expr, Expr] | 
     def again(quotient: Expr, rest: Expr) -> tuple[Expr, Expr]:
         return simplify(quotient, facts), simplify(rest, facts)
 
+    for x, modulus, remainder in facts.congruences():
+        k = dividend.terms.get(x.atom, 0) if x.atom else int(x.terms == dividend.terms)
+        if k and k * modulus % c == 0 and (dividend, c) != (x, modulus):
+            rest = dividend - (x - remainder) * k
+            return x // modulus * (k * modulus // c) + simplify(rest // c, facts), simplify(rest % c, facts)
+
     # With `dividend == upper * step + lower` and `0 <= lower < step`, `lower` cannot carry into the quotient.
     for step in sorted({math.gcd(k, c) for k in dividend.terms.values()} - {1}, reverse=True):
         upper = Expr({atom: k // step for atom, k in dividend.terms.items() if k % step == 0})

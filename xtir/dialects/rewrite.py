@@ -76,6 +76,16 @@ def ancestor_in(body: Block, op: Operation) -> Operation | None:
     return next((outer for outer in (op, *ancestors(op)) if outer.parent is body), None)
 
 
+def assumptions(body: Block) -> Cond:
+    """What the `tir.assume` ops that open `body` promise."""
+    promised, op = TRUE, body.first_op
+    while isinstance(op, tir.AssumeOp | tir.RegionsOp):
+        if isinstance(op, tir.AssumeOp):
+            promised &= op.condition
+        op = op.next_op
+    return promised
+
+
 def defined_inside(value: SSAValue, op: Operation) -> bool:
     return op.is_ancestor(value.owner) and value.owner is not op
 

@@ -8,9 +8,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from xtir.lowering.align_storage import AlignStoragePass, AttachAlignmentPass
 from xtir.lowering.check_bounds import CheckBoundsPass
 from xtir.lowering.compact_buffers import CompactBuffersPass
 from xtir.lowering.legalize_arithmetic import LegalizeArithmeticPass
+from xtir.lowering.lower_assumptions import LowerAssumptionsPass
 from xtir.lowering.lower_blocks import LowerBlocksPass
 from xtir.lowering.lower_vectors import LowerVectorsPass
 from xtir.lowering.partition_loops import PartitionLoopsPass
@@ -23,10 +25,13 @@ from xtir.lowering.to_scf import ToScfPass
 def cpu_stages(target: str = "llvm", check_bounds: bool = False) -> list[ModulePass]:
     return [
         CheckBoundsPass(dynamic=check_bounds),
+        AttachAlignmentPass(),
         LowerBlocksPass(),
         ResolveLoopKindsPass(),
+        LowerAssumptionsPass(check_all=check_bounds),
         SimplifyPass(),
         CompactBuffersPass(),
+        AlignStoragePass(),
         SizeVectorsPass(target),
         PartitionLoopsPass(),
         SimplifyPass(),

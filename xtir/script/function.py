@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from io import StringIO
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
@@ -36,6 +37,18 @@ class PrimFunc:
     @property
     def params(self) -> list[tir.Buffer | tir.Scalar]:
         return self.op.params
+
+    def specialize(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> PrimFunc:
+        """A copy with some sizes fixed: `f.specialize(n=128)`, or `f.specialize({"A": (128, 64)})`.
+
+        A key is a size or a parameter, or its name. A buffer takes a shape or an array. An integer parameter
+        that is fixed is no longer passed.
+        """
+        from xtir.script._specialize import specialize
+
+        if not isinstance(values, Mapping | None):
+            raise ArgumentError(f"specialize takes a dictionary or keywords, not {_kind(values)}")
+        return PrimFunc(specialize(self.op, {**(values or {}), **named}))
 
     def script(self) -> str:
         """The function as TVMScript."""

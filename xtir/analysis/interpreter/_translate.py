@@ -181,8 +181,9 @@ class _Translator:
                 with self._suite("while True:"):
                     self._line(f"if not {self._body(op.test)}[0]: break")
                     self._body(op.body)
-            case tir.AssertOp():
-                error = self._global(partial(KernelError, op.message.data, location_of(op)))
+            case tir.AssertOp() | tir.AssumeOp():
+                message = op.failure if isinstance(op, tir.AssumeOp) else op.message.data
+                error = self._global(partial(KernelError, message, location_of(op)))
                 self._line(f"if not ({self._expr(op.condition)}): raise {error}()")
             case tir.AllocOp():
                 shape = self._exprs(op.shape)

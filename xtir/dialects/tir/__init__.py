@@ -13,7 +13,7 @@ from xtir.dialects.tir.block import (
     RegionsOp,
     WritesOp,
 )
-from xtir.dialects.tir.control import THREAD_AXES, AssertOp, ForOp, IfOp, LoopKind, WhileOp, YieldOp
+from xtir.dialects.tir.control import THREAD_AXES, AssertOp, AssumeOp, ForOp, IfOp, LoopKind, WhileOp, YieldOp
 from xtir.dialects.tir.func import Buffer, FuncOp, Scalar, buffer_of, declared_name, name_of
 from xtir.dialects.tir.memory import AccessOp, AllocOp, LoadOp, StoreOp, ViewOp, buffer_type, rank_of
 from xtir.dialects.tir.values import INTRINSICS, ApplyOp, CallOp, LanesOp
@@ -22,7 +22,7 @@ TIR = Dialect(
     "tir",
     [
         *(FuncOp, BlockOp, InitOp, ReadsOp, WritesOp),
-        *(ForOp, IfOp, WhileOp, YieldOp, AssertOp),
+        *(ForOp, IfOp, WhileOp, YieldOp, AssertOp, AssumeOp),
         *(AllocOp, ViewOp, LoadOp, StoreOp),
         *(ApplyOp, LanesOp, CallOp),
     ],
@@ -37,6 +37,7 @@ __all__ = [
     "AllocOp",
     "ApplyOp",
     "AssertOp",
+    "AssumeOp",
     "BlockOp",
     "Buffer",
     "BufferRegion",

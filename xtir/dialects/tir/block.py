@@ -204,7 +204,7 @@ class BlockOp(ExprOp):
 
 @irdl_op_definition
 class InitOp(IRDLOperation):
-    """Runs when its block's `init_condition` holds. Nothing that touches memory's contents may come before it."""
+    """Runs when its block's `init_condition` holds. No store of the block may come before it."""
 
     name = "tir.init"
 

@@ -347,3 +347,38 @@ class AssertOp(ExprOp):
         condition = syntax.ExprParser(parser).cond()
         parser.parse_punctuation(",")
         return cls(condition, parser.parse_str_literal())
+
+
+@irdl_op_definition
+class AssumeOp(ExprOp):
+    """The program's promise that a condition holds. Those that open a body tell the analysis about all of it.
+
+    tir.assume %n mod 16 == 0
+    """
+
+    name = "tir.assume"
+
+    symbols = var_operand_def()
+
+    def __init__(self, condition: Cond) -> None:
+        self._build((condition,))
+
+    @property
+    def condition(self) -> Cond:
+        return self.exprs[0]
+
+    @property
+    def failure(self) -> str:
+        """What a running kernel says when the promise is broken."""
+        return "this assumption does not hold"
+
+    def verify_(self) -> None:
+        self._verify_exprs((Cond,))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        syntax.print_expr(printer, self.condition)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(syntax.ExprParser(parser).cond())

@@ -56,7 +56,7 @@ def allocate_like(
 
 def allocate(alloc: tir.AllocOp, scope: tir.BlockOp, user: Operation) -> SSAValue:
     """Put `alloc` among the temporaries of `scope`, or else just before `user`."""
-    header = (tir.RegionsOp, tir.AllocOp, tir.ViewOp)
+    header = (tir.RegionsOp, tir.AssumeOp, tir.AllocOp, tir.ViewOp)
     top = next((op for op in scope.body.ops if not isinstance(op, header)), None)
     move([alloc], top or start_of(scope.body))
     if not all(is_visible(value, alloc) for value in alloc.operands):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from xtir.analysis.accesses import underlying, written_buffers
 from xtir.dialects import tir
@@ -26,7 +26,7 @@ def make_perfect(outer: tir.ForOp, inner: tir.ForOp, action: str) -> list[tir.Fo
         if isinstance(child, tir.BlockOp):
             raise refusal(f'cannot {action}: block "{child.name_hint}" lies between the loops', child)
         for op in others:
-            if not (is_pure(op) or (isinstance(op, tir.LoadOp) and underlying(op.buffer) not in written)):
+            if not _can_sink(op, written):
                 raise _branched(action, chain[-1], op)
             if any(child in users(result) for result in op.results):
                 what = (
@@ -45,6 +45,12 @@ def make_perfect(outer: tir.ForOp, inner: tir.ForOp, action: str) -> list[tir.Fo
     return chain
 
 
+def _can_sink(op: Operation, written: set[SSAValue]) -> bool:
+    if isinstance(op, tir.LoadOp):
+        return underlying(op.buffer) not in written
+    return is_pure(op) or isinstance(op, tir.AssumeOp)
+
+
 def _sink_guard(test: tir.IfOp, inner: tir.ForOp, action: str, parent: tir.ForOp) -> None:
     child = ancestor_in(test.then_body, inner)
     assert child is not None
@@ -54,9 +60,7 @@ def _sink_guard(test: tir.IfOp, inner: tir.ForOp, action: str, parent: tir.ForOp
     ):
         raise _branched(action, parent, child)
     for op in others:
-        if not (
-            is_pure(op) or (isinstance(op, tir.LoadOp) and underlying(op.buffer) not in written_buffers(test))
-        ):
+        if not _can_sink(op, written_buffers(test)):
             raise _branched(action, parent, op)
     move(others, start_of(child.body))
     add_guard(child.body, test.condition)

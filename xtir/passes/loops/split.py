@@ -60,7 +60,7 @@ def split(
     inner = loops[-1].body
     move(loop.body.ops, inner)
     substitute({loop.var: loop.start + offset})
-    exact = simplify(math.prod(extents, start=ex.const(1)) - loop.extent, facts) == 0
+    exact = facts.proves(math.prod(extents, start=ex.const(1)) <= loop.extent)
     if not (exact or disable_predication):
         add_guard(inner, offset < loop.extent)
     erase(loop)

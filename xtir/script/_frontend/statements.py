@@ -271,3 +271,14 @@ def _func_attr(cx: Translator, attrs: Any) -> None:
 def _assert(cx: Translator, condition: Any, message: Any = "assertion failed") -> Scoped:
     cx.emit.add(tir.AssertOp(cx.emit.truth(condition).cond, cx.text(message, "an assert's message")))
     return Scoped(lambda: None)
+
+
+@builtin("assume")
+def _assume(cx: Translator, condition: Any) -> None:
+    op = cx.emit.add(tir.AssumeOp(cx.emit.truth(condition).cond))
+    body = rewrite.body_of(op)
+    first = next((other for other in body.ops if not isinstance(other, tir.AssumeOp)), None)
+    # A promise about sizes and indices is one about the whole body, wherever it is written.
+    if first is not None and all(rewrite.is_visible(value, first) for value in op.operands):
+        rewrite.move([op], first)
+    cx.emit.forget_facts()

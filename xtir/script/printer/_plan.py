@@ -36,7 +36,7 @@ INTEGER_OPERATORS = {
 
 _STATEMENTS = (
     *(tir.BlockOp, tir.InitOp, tir.RegionsOp, tir.ForOp, tir.IfOp, tir.WhileOp, tir.YieldOp, tir.AssertOp),
-    *(tir.AllocOp, tir.ViewOp, tir.AccessOp),
+    *(tir.AssumeOp, tir.AllocOp, tir.ViewOp, tir.AccessOp),
 )
 _MOST_INLINE_OPS = 20_000
 _MOST_INLINE_DEPTH = 150

@@ -170,6 +170,10 @@ class FunctionPrinter:
                 condition = self.indices.condition(op.condition)
                 self._settle()
                 self._line(f"assert {condition.text}, {quote(op.message.data)}")
+            case tir.AssumeOp():
+                condition = self.indices.condition(op.condition)
+                self._settle()
+                self._line(f"T.assume({condition.text})")
             case tir.AllocOp():
                 layout = self._layout(tir.buffer_of(op.result))
                 self._buffer(op, f"T.alloc_buffer({layout}{_annotations(op)})")

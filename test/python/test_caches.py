@@ -1,0 +1,139 @@
+"""cache_read, cache_write and transform_layout, run against the interpreter."""
+
+import numpy as np
+import pytest
+from programs import MATMUL_SIZES, matmul
+from scheduling import assert_same, random_arguments, refused, start
+from test_block_moves import extents, stages
+
+import xtir
+
+
+def names(regions):
+    return [region.buffer.name for region in regions]
+
+
+@pytest.mark.parametrize(("shape", "sizes"), MATMUL_SIZES)
+def test_a_cache_takes_its_sources_place(shape, sizes):
+    func, sch = start(matmul(*shape))
+    c = sch.get_block("C")
+    assert names(sch.get(c).reads) == ["A", "B"]
+    blocks = [sch.cache_read(c, 0, "shared"), sch.cache_read(c, 0, "local"), sch.cache_write(c, 0, "local")]
+    assert [sch.get(block).name_hint for block in blocks] == ["A_shared", "A_shared_local", "C_local"]
+    assert names(sch.get(c).reads) == ["A_shared_local", "B"] and names(sch.get(c).writes) == ["C_local"]
+    assert len(sch.get_child_blocks("root")) == 4
+    assert_same(func, sch, **sizes)
+
+
+def test_a_read_cache_serves_only_readers_of_the_same_values():
+    blocks = [
+        ("X", 8, "P[v] = A[v]"),
+        ("Y", 8, "Y[v] = P[v] + A[v]"),
+        ("W", 8, "A[v] = 5"),
+        ("Z", 8, "Y[v] += A[v]"),
+    ]
+    func, sch = start(stages(*blocks))
+    sch.cache_read("Y", "A", "local")
+    reads = {name: names(sch.get(sch.get_block(name)).reads) for name in "XYZ"}
+    assert reads == {"X": ["A_local"], "Y": ["P", "A_local"], "Z": ["Y", "A"]}
+    assert_same(func, sch)
+
+
+def test_consumer_blocks_choose_the_readers():
+    func, sch = start(stages(("X", 8, "P[v] = A[v]"), ("Y", 8, "Y[v] = P[v] + A[v]")))
+    sch.cache_read("Y", 1, "local", consumer_blocks=["Y"])
+    assert names(sch.get(sch.get_block("X")).reads) == ["A"]
+    sch.cache_write("X", 0, "local", consumer_blocks=["Y"])
+    assert names(sch.get(sch.get_block("Y")).reads) == ["P_local", "A_local"]
+    assert_same(func, sch)
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        [("S", 7, "A[v + 1] = A[v + 1] + A[v]")],
+        [("P", 3, "P[v * 3] = A[v]"), ("S", 3, "Y[v] = P[v * 3]")],
+        [("P", 5, "P[v] = v"), ("S", 8, "Y[v] = P[A[v] % 5]")],
+        [("S", 8, "Y[v] = T.if_then_else(v > 0, A[v - 1], 0)")],
+    ],
+)
+def test_a_read_cache_copies_only_what_exists(blocks):
+    func, sch = start(stages(*blocks))
+    sch.cache_read("S", -1 + len(sch.get(sch.get_block("S")).reads), "local")
+    assert_same(func, sch)
+
+
+@pytest.mark.parametrize(
+    ("statement", "extent", "fills"),
+    [
+        ("Y[v * 2] = A[v]", 4, False),
+        ("Y[v + v // 2] = A[v]", 5, False),
+        ("Y[v] += A[v]", 8, True),
+        ("Y[v + 1] = Y[v] + A[v]", 7, True),
+        ("Y[A[v] % 8] = v", 8, True),
+        ("if A[v] > 0: Y[v] = 1", 8, True),
+    ],
+)
+def test_a_write_cache_is_filled_only_where_it_must_be(statement, extent, fills):
+    func, sch = start(stages(("S", extent, statement)))
+    sch.cache_write("S", 0, "local")
+    assert ("Y_local_fill" in sch.mod.script()) == fills
+    assert_same(func, sch)
+
+
+def test_the_update_of_a_decomposed_reduction_is_cached_under_its_init():
+    func, sch = start(matmul(4, 6, 5))
+    sch.decompose_reduction("C", "j")
+    store = sch.cache_write("C_update", 0, "local")
+    assert extents(sch, store) == [4, 1, 6]
+    assert_same(func, sch)
+
+
+def test_a_view_follows_its_buffer_into_the_cache():
+    func, sch = start("""
+def f(A: T.Buffer((4, 6), "int32"), Y: T.Buffer((4,), "int32")):
+    for i in range(4):
+        with T.block("S"):
+            v = T.axis.spatial(4, i)
+            Row = T.match_buffer(A[v, 1:5], (4,), "int32")
+            Y[v] = Row[0] + Row[3]
+""")
+    sch.cache_read("S", 0, "shared")
+    assert_same(func, sch)
+
+
+@pytest.mark.parametrize(("shape", "sizes"), MATMUL_SIZES)
+@pytest.mark.parametrize("pad_value", [None, 0])
+def test_packing(shape, sizes, pad_value):
+    func, sch = start(matmul(*shape))
+    sch.cache_read("C", 1, "global")
+    sch.transform_layout("C", ("read", 1), lambda k, j: (j // 4, k, j % 4), pad_value)
+    assert_same(func, sch, **sizes)
+
+
+def test_a_parameters_layout_changes_its_shape_and_its_padding_is_written():
+    func, sch = start(matmul(3, 5, 2))
+    sch.transform_layout("C", "A", lambda *indices: indices[::-1])
+    sch.transform_layout("C", ("write", 0), lambda i, j: (j // 2, i, j % 2), pad_value=-1.5)
+    a, b, _ = random_arguments(func)
+    out = np.zeros((3, 3, 2), "float32")
+    xtir.build(sch.mod)(a.T.copy(), b, out)
+    want = np.pad(a @ b, [(0, 0), (0, 1)], constant_values=-1.5)
+    np.testing.assert_array_equal(out.transpose(1, 0, 2).reshape(3, 6), want)
+    assert "lambda indices_0, indices_1: (indices_1, indices_0)" in str(sch.trace)
+
+
+@pytest.mark.parametrize(
+    ("index_map", "reason"),
+    [
+        (lambda i, j: (i + j,), "not one to one"),
+        (lambda i, j: (i, j // 2), "not one to one"),
+        (lambda i, j: (i - 1, j), "may be negative"),
+        (lambda i: (i,), "it has 2 dimensions, and the map takes 1"),
+        (lambda i, j: (i / 2, j), "cannot evaluate the index map"),
+    ],
+)
+def test_bad_layouts(index_map, reason):
+    _, sch = start(matmul(4, 4, 4))
+    with refused(sch, reason):
+        sch.transform_layout("C", "B", index_map)
