@@ -4,7 +4,7 @@ PYTHON ?= $(firstword $(shell for name in python3 python python3.14 python3.13 p
 BIN := .venv/bin
 STAMP := .venv/installed
 
-.PHONY: demo test lint bench setup clean
+.PHONY: demo test fuzz lint bench setup clean
 
 demo: setup
 	$(BIN)/python examples/gemm.py
@@ -15,6 +15,10 @@ test: setup
 	$(BIN)/lit --succinct --verbose --no-progress-bar test || status=1; \
 	$(BIN)/pytest -q || status=1; \
 	exit $$status
+
+# For example: make fuzz FUZZ="--count 20000 --seed 1 -j 2"
+fuzz: setup
+	PYTHONPATH=test $(BIN)/python -m fuzz $(FUZZ)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,0 +1,46 @@
+"""One test: a program and the steps of a schedule, as plain data that can cross between processes."""
+
+import re
+from dataclasses import dataclass
+
+from fuzz.program import Program
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    arguments: str
+    """Python, in which `sch` is the schedule."""
+
+    def __str__(self):
+        return f"sch.{self.name}({self.arguments})"
+
+
+@dataclass(frozen=True)
+class Case:
+    program: Program
+    steps: tuple[Step, ...] = ()
+    round_trips: bool = False
+    """Whether to print, parse and replay as well."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    detail: str
+
+    @property
+    def signature(self):
+        """What a smaller case must share to count as the same failure."""
+        return self.kind, re.sub(r"\d+", "", self.detail.rpartition(" at ")[2]) * self.kind.startswith(
+            "exception"
+        )
+
+    def __str__(self):
+        return f"{self.kind}: {self.detail}"
+
+
+class FailureError(Exception):
+    def __init__(self, kind, detail):
+        super().__init__(kind, detail)
+        self.failure = Failure(kind, detail)

@@ -1,0 +1,137 @@
+"""Whether a scheduled program still computes what the original does."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+
+import xtir
+from fuzz.case import FailureError
+from fuzz.trial import expecting_no_error
+from xtir.dialects import tir
+from xtir.dialects.expr import const, var
+from xtir.dialects.rewrite import find_all, substitute
+from xtir.script import from_source
+
+_GUARD_BYTES = 256
+_GUARD = 0xA5
+
+
+class Reference:
+    """A parsed program, and what the interpreter makes of it for each run in which it is valid."""
+
+    def __init__(self, program):
+        self.program, self.runs = program, []
+        with expecting_no_error("parsing"):
+            self.func = from_source(program.source())
+        with expecting_no_error("interpreting the original"):
+            for sizes in program.runs:
+                results = program.arguments(sizes)
+                try:
+                    xtir.interpret(self.func, *results)
+                except xtir.KernelError:
+                    continue
+                self.runs.append((sizes, program.arguments(sizes), results))
+
+
+def check(reference, trial, round_trips):
+    """Raise a `FailureError` at the first difference. The interpreter goes first, so that blame is clear."""
+    mod = trial.sch.mod
+    with expecting_no_error("verifying"):
+        mod.op.verify()
+    runs = [_relaid(run, mod["main"], trial.layouts) for run in reference.runs]
+    _compare("interpreted", partial(xtir.interpret, mod), runs)
+    if not reference.program.false_marks and (backwards := _with_parallel_loops_reversed(mod)):
+        _compare("interpreted with parallel loops reversed", partial(xtir.interpret, backwards), runs[:1])
+    if round_trips:
+        _check_round_trips(reference, trial, runs[:1])
+    with expecting_no_error("build"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", xtir.CompileWarning)
+        kernel = xtir.build(mod)
+    for warning in caught:
+        text = getattr(warning.message, "message", str(warning.message))
+        if not reference.program.false_marks or any(f"loop {name} " in text for name in trial.marked):
+            raise FailureError("warning", text)
+    _compare("built", kernel, runs)
+
+
+def _with_parallel_loops_reversed(mod):
+    """Threads seldom race on loops this short, so another order stands in for them."""
+
+    def parallel_loops(op):
+        loops = find_all(op, tir.ForOp)
+        return [
+            l for l in loops if l.kind == tir.LoopKind.PARALLEL or (l.thread or "").startswith("blockIdx")
+        ]
+
+    if not parallel_loops(mod.op):
+        return None
+    copy = mod.op.clone()
+    for loop in parallel_loops(copy):
+        substitute({loop.var: loop.start + loop.stop - 1 - var(loop.var)})
+    return xtir.IRModule(copy)
+
+
+def _check_round_trips(reference, trial, runs):
+    mod, trace = trial.sch.mod, trial.sch.trace
+    text = str(mod)
+    with expecting_no_error("the MLIR round trip"):
+        if str(xtir.parse(text)) != text:
+            raise FailureError("MLIR round trip", "the text changed")
+    with expecting_no_error("the TVMScript round trip"):
+        reparsed = from_source(mod.script())
+    _compare("printed as TVMScript", partial(xtir.interpret, reparsed), runs)
+    replays = {
+        "replay": trace.apply_to_schedule,
+        "replay from Python": lambda sch: exec(str(trace), {"sch": sch}),
+    }
+    name = list(replays)[len(text) % len(replays)]
+    with expecting_no_error(name):
+        replays[name](sch := xtir.Schedule(reference.func, seed=1))
+    if str(sch.mod) != text:
+        raise FailureError(name, "it gave another program")
+
+
+def _relaid(run, func, layouts):
+    """A run, with the arrays of parameters whose layout was transformed laid out to match."""
+    sizes, arguments, results = run[0], list(run[1]), list(run[2])
+    scalars = [arg for arg in (*func.params, *func.op.sizes) if isinstance(arg, tir.Scalar)]
+    for position, param in enumerate(func.params):
+        if not (maps := [index_map for name, index_map in layouts if name == param.name]):
+            continue
+        known = {arg.value: const(sizes[arg.name]) for arg in scalars}
+        shape = [int(extent.substitute(known)) for extent in param.shape]
+        places = tuple(np.indices(arguments[position].shape))
+        for index_map in maps:
+            places = tuple(np.broadcast_arrays(*index_map(*places), places[0])[:-1])
+        for arrays in (arguments, results):
+            with expecting_no_error("laying out an argument"):
+                moved = np.zeros(shape, arrays[position].dtype)
+                moved[places] = arrays[position]
+            arrays[position] = moved
+    return sizes, arguments, results
+
+
+def _compare(how, run, runs):
+    for sizes, arguments, results in runs:
+        guarded = [_between_guards(a) if isinstance(a, np.ndarray) else (a, None) for a in arguments]
+        with expecting_no_error(f"running it {how}"):
+            run(*(argument for argument, _ in guarded))
+        for position, ((got, memory), want) in enumerate(zip(guarded, results)):
+            if memory is None:
+                continue
+            where = f"argument {position}" + (f" with {sizes}" if sizes else "")
+            if (memory[:_GUARD_BYTES] != _GUARD).any() or (memory[-_GUARD_BYTES:] != _GUARD).any():
+                raise FailureError(f"stray write when {how}", f"next to {where}")
+            if len(wrong := np.argwhere(got != want)):
+                at = tuple(map(int, wrong[0]))
+                raise FailureError(
+                    f"wrong result when {how}", f"{where}: {list(at)} is {got[at]}, not {want[at]}"
+                )
+
+
+def _between_guards(array):
+    memory = np.full(array.nbytes + 2 * _GUARD_BYTES, _GUARD, np.uint8)
+    copy = memory[_GUARD_BYTES:-_GUARD_BYTES].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy, memory

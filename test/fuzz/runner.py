@@ -1,0 +1,60 @@
+"""Making and running cases. Case `n` of a seed is always the same one, whatever ran before it."""
+
+import random
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count
+
+from fuzz.case import Case, FailureError
+from fuzz.oracle import Reference, check
+from fuzz.schedules import draw_steps
+from fuzz.stages import random_program
+from fuzz.trial import Trial, expecting_no_error
+
+SCHEDULES_PER_PROGRAM = 5
+_ROUND_TRIP_SHARE = 0.08
+
+
+class Runner:
+    """Tells `announce` of each case before it can crash or hang, so that someone else knows what did."""
+
+    def __init__(self, announce):
+        self._announce = announce
+        self._reference = lru_cache(maxsize=1)(self._valid_reference)
+
+    def _valid_reference(self, seed, number):
+        for attempt in count():
+            program = random_program(random.Random(f"program {seed} {number} {attempt}"))
+            self._announce(Case(program))
+            if (reference := Reference(program)).runs:
+                return reference
+
+    def generate(self, seed, index, only):
+        """The attempts of a new case, and its failure if it has one."""
+        rng, trial = random.Random(f"schedule {seed} {index}"), None
+        try:
+            reference = self._reference(seed, index // SCHEDULES_PER_PROGRAM)
+            case = Case(reference.program, round_trips=rng.random() < _ROUND_TRIP_SHARE)
+            self._announce(case)
+            with expecting_no_error("drawing a schedule"):
+                trial = Trial(reference.func)
+                for step in draw_steps(trial, rng, only):
+                    self._announce(case := replace(case, steps=(*case.steps, step)))
+                    trial.take(step)
+            check(reference, trial, case.round_trips)
+        except FailureError as error:
+            return trial.attempts if trial else [], error.failure
+        return trial.attempts, None
+
+    def repeat(self, case):
+        """As `generate`, for a case that is given. One whose program is invalid does not fail."""
+        try:
+            if (reference := Reference(case.program)).runs:
+                with expecting_no_error("drawing a schedule"):
+                    trial = Trial(reference.func)
+                for step in case.steps:
+                    trial.take(step)
+                check(reference, trial, case.round_trips)
+        except FailureError as error:
+            return [], error.failure
+        return [], None

@@ -1,0 +1,40 @@
+"""Drawing a schedule, one step at a time, from what the program has become."""
+
+from fuzz.case import Step
+from fuzz.moves import MOVES
+from fuzz.scene import Scene
+from fuzz.values import UnsuitableError
+from xtir.passes.catalog import BUILT_IN
+
+_WILD_SHARE = 0.1
+_FOLLOW_UPS = {
+    "split": ("reorder", "compute_at", "reverse_compute_at", "vectorize", "rfactor", "fuse"),
+    "fuse": ("split", "parallel"),
+    "compute_at": ("rolling_buffer", "rolling_buffer", "parallel"),
+    "reverse_compute_at": ("decompose_reduction", "parallel"),
+    "cache_read": ("compute_at",),
+    "cache_write": ("reverse_compute_at",),
+    "annotate": ("unannotate",),
+    "merge": ("parallel", "merge"),
+}
+"""Steps that seldom find their chance except after another."""
+
+
+def draw_steps(trial, rng, only=None):
+    """Yield steps for the caller to take; each is drawn after the last was taken."""
+    names = [name for name in MOVES if name in BUILT_IN and (not only or name in only)]
+    weights = [MOVES[name][0] for name in names]
+    wanted, start = rng.choice([1, 2, 3, 3, 4, 4, 5, 7]), trial.root
+    follow_ups = []
+    for _ in range(40):
+        tried = len(trial.attempts)
+        if tried >= wanted + 4 or (tried >= wanted and trial.root is not start):
+            return
+        name = rng.choice(follow_ups) if follow_ups and rng.random() < 0.5 else rng.choices(names, weights)[0]
+        scene = Scene(trial.root, rng, rng.random() < _WILD_SHARE)
+        try:
+            arguments = MOVES[name][1](scene)
+        except UnsuitableError:
+            continue
+        yield Step(name, ", ".join(map(scene.spell, arguments)))
+        follow_ups = [other for other in _FOLLOW_UPS.get(name, ()) if other in names]
