@@ -1,0 +1,189 @@
+"""Putting each plain statement, with the values that it needs, in a block that has no iterators yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from xtir.analysis.accesses import underlying, written_buffers
+from xtir.dialects import tir
+from xtir.dialects.rewrite import (
+    body_of,
+    descendants,
+    enclosing,
+    erase,
+    find_all,
+    free_values,
+    is_pure,
+    move,
+    users,
+)
+from xtir.passes.nests import add_guard
+
+
+def plain_statements(body: Block) -> Iterator[Operation]:
+    """The statements under `body` that no block holds."""
+    for op in body.ops:
+        if _is_statement(op):
+            yield op
+        elif _holds_statements(op):
+            for region in op.regions:
+                yield from plain_statements(region.block)
+
+
+def wrap_statements(body: Block) -> list[tir.BlockOp]:
+    """Wrap the plain statements under `body`, turn their guards into predicates, and return the new blocks."""
+    blocks: list[tir.BlockOp] = []
+    copied: set[Operation] = set()
+    _wrap_body(body, blocks, copied)
+    owner = body.parent_op()
+    assert owner is not None
+    for op in reversed(descendants(owner)):
+        if op in copied and not any(result.first_use for result in op.results):
+            erase(op)
+    for test in reversed(find_all(owner, tir.IfOp)):
+        _dissolve_guard(test, set(blocks))
+    return blocks
+
+
+def _is_guard(test: tir.IfOp) -> bool:
+    """Whether the condition is made of loop variables and sizes, and so can be tested anywhere."""
+    return all(isinstance(key, BlockArgument) for key in test.condition.variables)
+
+
+def _holds_statements(op: Operation) -> bool:
+    if not isinstance(op, tir.IfOp) or op.results:
+        return isinstance(op, tir.ForOp)
+    one_armed_guard = _is_guard(op) and op.else_body.first_op is None
+    return one_armed_guard or any(isinstance(inner, tir.ForOp | tir.BlockOp) for inner in descendants(op))
+
+
+def _is_statement(op: Operation) -> bool:
+    if op.results or isinstance(op, tir.BlockOp) or _holds_statements(op):
+        return False
+    return bool(written_buffers(op)) and not find_all(op, tir.BlockOp)
+
+
+def _is_value(op: Operation) -> bool:
+    """Whether `op` only computes and loads."""
+    return bool(op.results) and all(
+        is_pure(inner) or isinstance(inner, tir.LoadOp | tir.IfOp | tir.YieldOp) for inner in descendants(op)
+    )
+
+
+def read_buffers(op: Operation) -> set[SSAValue]:
+    return {underlying(load.buffer) for load in find_all(op, tir.LoadOp)}
+
+
+def _wrap_body(body: Block, blocks: list[tir.BlockOp], copied: set[Operation]) -> None:
+    groups = {group[0]: group for group in _groups(body)}
+    for op in list(body.ops):
+        if op in groups:
+            blocks.append(_wrap(groups[op], copied))
+        elif op.parent is body and _holds_statements(op):
+            for region in op.regions:
+                _wrap_body(region.block, blocks, copied)
+
+
+def _groups(body: Block) -> list[list[Operation]]:
+    """Consecutive ops for each block: one statement, or several if one overwrites what a later one has loaded."""
+    ops = list(body.ops)
+    position = {op: n for n, op in enumerate(ops)}
+    spans: list[range] = []
+    run_start = 0
+    for n, op in enumerate(ops):
+        if not _is_statement(op):
+            run_start = run_start if _is_value(op) else n + 1
+            continue
+        stale = [
+            position[value]
+            for value in _values_behind([op])
+            if position.get(value, -1) >= run_start and _is_overwritten(value, op)
+        ]
+        joined = [span for span in spans if span.stop > min(stale, default=n)]
+        if joined and _is_closed(ops[joined[0].start : n + 1]):
+            spans[-len(joined) :] = [range(joined[0].start, n + 1)]
+        else:
+            spans.append(range(n, n + 1))
+    return [ops[span.start : span.stop] for span in spans]
+
+
+def _is_closed(ops: Sequence[Operation]) -> bool:
+    """Whether nothing else uses the values that `ops` give."""
+    uses = (user for op in ops for result in op.results for user in users(result))
+    return all(any(op.is_ancestor(user) for op in ops) for user in uses)
+
+
+def _values_behind(ops: Sequence[Operation]) -> list[Operation]:
+    """The ops outside `ops` that compute their operands, each after those that it uses."""
+    found: list[Operation] = []
+    seen = set(ops)
+    pending = [(op, iter(free_values(op))) for op in reversed(ops)]
+    while pending:
+        op, operands = pending[-1]
+        value = next(operands, None)
+        if value is None:
+            found.append(pending.pop()[0])
+        elif isinstance(source := value.owner, Operation) and source not in seen and _is_value(source):
+            seen.add(source)
+            pending.append((source, iter(free_values(source))))
+    return [op for op in found if op not in ops]
+
+
+def _is_overwritten(value: Operation, user: Operation) -> bool:
+    """Whether a buffer that `value` loads from may be written on the way from there to `user`."""
+    buffers, op = read_buffers(value), user
+    while buffers and op.prev_op is not value:
+        if op.prev_op is not None:
+            op = op.prev_op
+            runs_first = True
+        else:
+            op = body_of(op).parent_op()
+            assert op is not None
+            runs_first = isinstance(op, tir.ForOp)
+        if runs_first and buffers & written_buffers(op):
+            return True
+    return False
+
+
+def _wrap(group: Sequence[Operation], copied: set[Operation]) -> tir.BlockOp:
+    """A value is computed again in the block if that gives the same value; if not, the block uses it from outside."""
+    sources: list[Operation] = []
+    kept: set[Operation] = set()
+    for op in _values_behind(group):
+        if _is_overwritten(op, group[0]) or any(value.owner in kept for value in free_values(op)):
+            kept.add(op)
+        else:
+            sources.append(op)
+    block = tir.BlockOp("")
+    block.location = group[0].location
+    move([block], group[0])
+    copies: dict[SSAValue, SSAValue] = {}
+    move([op.clone(copies) for op in sources], block.body)
+    move(group, block.body)
+    for old, new in copies.items():
+        old.replace_uses_with_if(new, lambda use: block.is_ancestor(use.operation))
+    for op in reversed(list(block.body.ops)[: len(sources)]):
+        if not any(result.first_use for result in op.results):
+            erase(op)
+    copied.update(sources)
+    return block
+
+
+def _dissolve_guard(test: tir.IfOp, blocks: set[tir.BlockOp]) -> None:
+    def takes_predicate(op: Operation) -> bool:
+        if isinstance(op, tir.ForOp):
+            return all(map(takes_predicate, op.body.ops))
+        return op in blocks or is_pure(op) or (isinstance(op, tir.AllocOp) and not op.operands)
+
+    ops = [*test.then_body.ops, *test.else_body.ops]
+    if test.results or not _is_guard(test) or blocks.isdisjoint(descendants(test)):
+        return
+    # A choice between whole nests stands in the way of no primitive.
+    if enclosing(test, tir.ForOp) is None or not all(map(takes_predicate, ops)):
+        return
+    add_guard(test.then_body, test.condition)
+    add_guard(test.else_body, ~test.condition)
+    move(ops, test)
+    erase(test)
