@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from xtir.dialects.expr import Expr, as_expr, var
+from xtir.dialects.expr import Expr, as_expr, maximum, minimum, var
 from xtir.errors import ScheduleError
+
+_T = TypeVar("_T")
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -19,74 +21,106 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
+_FUNCTIONS = {"min": minimum, "max": maximum}
 
 
 @dataclass(repr=False)
 class IndexMap:
-    """`results` are expressions of `names`. A map from `lambda *indices: ...` gets both when it is first used."""
+    """`results` are expressions of `names`. A map from `lambda *indices: ...` gets both at first use.
+
+    A map to ranges may give `(start, stop)` in place of an index. `pairs` holds where each starts.
+    """
 
     names: tuple[str, ...]
     results: tuple[Expr, ...]
+    pairs: tuple[int, ...] = ()
     _variadic: Callable[..., Any] | None = None
 
     @staticmethod
     def from_func(function: Callable[..., Any], ndim: int | None = None) -> IndexMap:
-        parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-        if rest := next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None):
-            if ndim is None:
-                return IndexMap((), (), function)
-            names += [f"{rest}_{n}" for n in range(ndim - len(names))]
         try:
-            results = function(*map(var, names))
-            return IndexMap(
-                tuple(names), tuple(map(as_expr, results if isinstance(results, list | tuple) else [results]))
-            )
-        except (TypeError, IndexError) as error:
+            parameters = inspect.signature(function).parameters.values()
+            names = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+            if rest := next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None):
+                if ndim is None:
+                    return IndexMap((), (), (), function)
+                names += [f"{rest}_{n}" for n in range(ndim - len(names))]
+            return IndexMap._of(names, function(*map(var, names)))
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             notes = ["it returns integer expressions of its arguments, made with +, -, *, // and %"]
             raise ScheduleError(f"cannot evaluate the index map: {error}", notes=notes) from None
 
     @staticmethod
     def parse(text: str) -> IndexMap:
         """From `"lambda i, j: (j // 16, i, j % 16)"`, which is read and not executed."""
-        problem = ScheduleError(
-            f"cannot read the index map {text!r}",
-            notes=['an index map is like "lambda i, j: (j // 16, i, j % 16)"'],
-        )
-        try:
-            tree = ast.parse(text.strip(), mode="eval").body
-        except (SyntaxError, ValueError, RecursionError):
-            raise problem from None
-        if not isinstance(tree, ast.Lambda):
-            raise problem
-        names = tuple(arg.arg for arg in tree.args.args)
 
-        def read(node: ast.expr) -> Expr:
+        def read(node: ast.expr, names: Sequence[str]) -> Any:
             match node:
+                case ast.Tuple() | ast.List():
+                    return [read(item, names) for item in node.elts]
                 case ast.Name(id=name) if name in names:
                     return var(name)
                 case ast.Constant(value=int(number)):
                     return as_expr(number)
                 case ast.UnaryOp(op=ast.USub()):
-                    return -read(node.operand)
+                    return -read(node.operand, names)
                 case ast.BinOp() if type(node.op) in _OPERATORS:
-                    return _OPERATORS[type(node.op)](read(node.left), read(node.right))
+                    operands = (as_expr(read(side, names)) for side in (node.left, node.right))
+                    return _OPERATORS[type(node.op)](*operands)
+                case ast.Call(func=ast.Name(id=name), keywords=[]) if name in _FUNCTIONS:
+                    return _FUNCTIONS[name](*(read(arg, names) for arg in node.args))
                 case _:
-                    raise problem
+                    raise ValueError
 
-        results = tree.body.elts if isinstance(tree.body, ast.Tuple | ast.List) else [tree.body]
-        return IndexMap(names, tuple(map(read, results)))
+        try:
+            tree = ast.parse(text.strip(), mode="eval").body
+            if not isinstance(tree, ast.Lambda):
+                raise TypeError
+            names = [arg.arg for arg in (*tree.args.posonlyargs, *tree.args.args)]
+            return IndexMap._of(names, read(tree.body, names))
+        except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+            notes = ['an index map is like "lambda i, j: (j // 16, i, j % 16)"']
+            raise ScheduleError(f"cannot read the index map {text!r}", notes=notes) from None
 
-    def for_rank(self, rank: int) -> IndexMap:
+    @staticmethod
+    def _of(names: Sequence[str], returned: Any) -> IndexMap:
+        if len(set(names)) < len(names):
+            raise ValueError("two of its arguments have one name")
+        results: list[Expr] = []
+        pairs: list[int] = []
+        for item in returned if isinstance(returned, list | tuple) else [returned]:
+            if not isinstance(item, list | tuple):
+                results.append(as_expr(item))
+            elif len(item) == 2:
+                pairs.append(len(results))
+                results += map(as_expr, item)
+            else:
+                raise ValueError(f"a range is a start and a stop, not {len(item)} values")
+        for part in (part for result in results for part in result.walk() if isinstance(part, Expr)):
+            if max(map(abs, (part.offset, *part.terms.values()))) >= 2**63:
+                raise ValueError("a constant does not fit in 64 bits")
+        return IndexMap(tuple(names), tuple(results), tuple(pairs))
+
+    def for_rank(self, rank: int, *, ranges: bool = False) -> IndexMap:
+        """This map, about to be used on `rank` indices. It may give ranges only if the caller takes them."""
         if self._variadic is not None:
             fixed = IndexMap.from_func(self._variadic, rank)
-            self.names, self.results, self._variadic = fixed.names, fixed.results, None
+            self.names, self.results, self.pairs = fixed.names, fixed.results, fixed.pairs
+            self._variadic = None
+        if self.pairs and not ranges:
+            raise ScheduleError(f"the index map {self} gives a range where an index is needed")
         return self
 
     def __call__(self, *indices: Expr) -> tuple[Expr, ...]:
         values = dict(zip(self.names, indices, strict=True))
         return tuple(result.substitute(values) for result in self.results)
 
+    def grouped(self, flat: Sequence[_T]) -> list[Sequence[_T]]:
+        """Items for the results, grouped as the function gave those: a start with its stop, an index alone."""
+        firsts = (n for n in range(len(flat)) if n - 1 not in self.pairs)
+        return [flat[n : n + 1 + (n in self.pairs)] for n in firsts]
+
     def __repr__(self) -> str:
-        results = ", ".join(map(str, self.results)) + "," * (len(self.results) == 1)
-        return f"lambda {', '.join(self.names)}: ({results})"
+        groups = self.grouped([str(result) for result in self.results])
+        items = [f"({', '.join(group)})" if len(group) > 1 else group[0] for group in groups]
+        return f"lambda {', '.join(self.names)}: ({', '.join(items)}{',' * (len(items) == 1)})"
