@@ -43,7 +43,7 @@ _TYPICAL_SIZE = ex.const(1024)
 
 
 def distribute(root: tir.BlockOp, blocks: Collection[tir.BlockOp]) -> None:
-    """Distribute the loops that hold only `blocks`, each of which has one iterator for each loop around it."""
+    """Distribute the loops that hold only `blocks`, which have one iterator for each loop around them."""
     for loop in reversed(find_all(root, tir.ForOp)):
         if _is_imperfect(loop, blocks):
             _Distribution(loop).run()

@@ -56,7 +56,7 @@ def fold_initialisers(blocks: Sequence[tir.BlockOp]) -> dict[tir.BlockOp, set[ti
 
 
 def _initialises(first: tir.BlockOp, update: tir.BlockOp) -> bool:
-    """Whether `first` sets cells that `update` reduces into, and nothing between the two would see it move."""
+    """Whether `first` sets cells that `update` reduces into, and nothing in between would see it move."""
     cells = {(store.buffer, store.indices) for store in updates_of(update)}
     stores = find_all(first, tir.StoreOp)
     reads, writes = read_buffers(first), written_buffers(first)
@@ -78,7 +78,7 @@ def _initialises(first: tir.BlockOp, update: tir.BlockOp) -> bool:
 
 
 def _reduce_loops(first: tir.BlockOp, update: tir.BlockOp) -> set[tir.ForOp]:
-    """Loops such that `first` runs exactly when `update` is about to run with them at their start; or none."""
+    """The loops, if any, such that `first` runs exactly when `update` will with them at their start."""
     inner = [op for op in ancestors(update) if isinstance(op, tir.ForOp) and not op.is_ancestor(first)]
     if not all(is_visible(key, first) for loop in inner for key in loop.start.variables):
         return set()

@@ -17,7 +17,7 @@ def replace_iterators(
     iters: Sequence[tir.IterVar],
     meanings: Callable[[Sequence[Expr]], Mapping[SSAValue, Expr]],
 ) -> None:
-    """`meanings` takes the new iterators, and gives what each old one, or a value from outside, becomes in the body."""
+    """`meanings` takes the new iterators, and gives what old ones and outer values become in the body."""
     old, predicate = list(block.vars), block.predicate
     new = [var(block.body.insert_arg(INDEX, len(block.vars))) for _ in iters]
     substitute(meanings(new), block)

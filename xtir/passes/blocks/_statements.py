@@ -33,7 +33,7 @@ def plain_statements(body: Block) -> Iterator[Operation]:
 
 
 def wrap_statements(body: Block) -> list[tir.BlockOp]:
-    """Wrap the plain statements under `body`, turn their guards into predicates, and return the new blocks."""
+    """Wrap the plain statements under `body`, with their guards as predicates. Returns the new blocks."""
     blocks: list[tir.BlockOp] = []
     copied: set[Operation] = set()
     _wrap_body(body, blocks, copied)
@@ -87,7 +87,7 @@ def _wrap_body(body: Block, blocks: list[tir.BlockOp], copied: set[Operation]) -
 
 
 def _groups(body: Block) -> list[list[Operation]]:
-    """Consecutive ops for each block: one statement, or several if one overwrites what a later one has loaded."""
+    """The ops of each block: one statement, or several if one overwrites what a later one has loaded."""
     ops = list(body.ops)
     position = {op: n for n, op in enumerate(ops)}
     spans: list[range] = []
@@ -121,8 +121,7 @@ def _values_behind(ops: Sequence[Operation]) -> list[Operation]:
     seen = set(ops)
     pending = [(op, iter(free_values(op))) for op in reversed(ops)]
     while pending:
-        op, operands = pending[-1]
-        value = next(operands, None)
+        value = next(pending[-1][1], None)
         if value is None:
             found.append(pending.pop()[0])
         elif isinstance(source := value.owner, Operation) and source not in seen and _is_value(source):
@@ -148,7 +147,7 @@ def _is_overwritten(value: Operation, user: Operation) -> bool:
 
 
 def _wrap(group: Sequence[Operation], copied: set[Operation]) -> tir.BlockOp:
-    """A value is computed again in the block if that gives the same value; if not, the block uses it from outside."""
+    """The block computes a value again if that gives the same value, and otherwise uses it from outside."""
     sources: list[Operation] = []
     kept: set[Operation] = set()
     for op in _values_behind(group):

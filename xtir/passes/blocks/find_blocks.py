@@ -39,10 +39,11 @@ def find_blocks(func: tir.FuncOp) -> list[tir.BlockOp]:
             C[i] = acc[0] * 2                   for i_C in range(8):
                                                     with T.block("C"): C[i_C] = acc[i_C] * 2
 
-    Guards become predicates. A statement that starts a reduction becomes its `init` if the reduction provably has
-    a first step, and is otherwise the block `NAME_init`. An imperfect nest is cut into perfect ones where no
-    dependence forbids it, and a temporary of one iteration then gains a dimension. The deepest part keeps the
-    loops; the others get copies named `LOOP_BLOCK`. Blocks that exist, and the loops around them, stay as they are.
+    Guards become predicates. A statement that starts a reduction becomes its `init` if the reduction
+    provably has a first step, and is otherwise the block `NAME_init`. An imperfect nest is cut into perfect
+    ones where no dependence forbids it, and a temporary of one iteration then gains a dimension. The
+    deepest part keeps the loops; the others get copies named `LOOP_BLOCK`. Blocks that exist, and the loops
+    around them, stay as they are.
     """
     root = ensure_root(func)
     found = fold_initialisers(wrap_statements(root.body))
@@ -56,7 +57,7 @@ def find_blocks(func: tir.FuncOp) -> list[tir.BlockOp]:
 
 
 def _name(blocks: Sequence[tir.BlockOp], taken: set[str]) -> None:
-    """Of the blocks that write one buffer, the deepest reduction, or else the deepest block, takes its name."""
+    """Of the blocks that write one buffer, the deepest takes its name, and a reduction wins a tie."""
     writers: dict[str, list[tir.BlockOp]] = {}
     for block in blocks:
         buffers = [store.buffer for store in updates_of(block)]
@@ -106,7 +107,7 @@ def _add_iterators(block: tir.BlockOp, reduce_loops: Collection[tir.ForOp]) -> N
 
 
 def _classify_iterators(block: tir.BlockOp) -> None:
-    """An iterator that picks the cell written is spatial. The others repeat on one cell, or on one that data picks."""
+    """An iterator that picks the cell written is spatial. The others repeat on a cell, or scatter."""
     keys = {key for store in updates_of(block) for index in store.indices for key in index.variables}
     scattered = any(defined_inside(key, block) for key in keys.difference(block.vars))
     if scattered or block.init is not None or not _updates_itself(block):
