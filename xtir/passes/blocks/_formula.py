@@ -57,7 +57,7 @@ def bypass_views(root: Operation) -> None:
 
 
 def flatten(block: tir.BlockOp) -> None:
-    """Drop the block's claims and views, make an `init` that always runs plain code, and merge stores to one cell."""
+    """Drop claims and views, make an `init` that always runs plain code, and merge stores to one cell."""
     for claim in find_all(block, tir.RegionsOp):
         erase(claim)
     bypass_views(block)
@@ -75,7 +75,7 @@ def flatten(block: tir.BlockOp) -> None:
 
 
 def _can_merge(block: tir.BlockOp, stores: list[tir.StoreOp]) -> bool:
-    """Whether every path through the block writes one and the same cell, and reads that buffer nowhere else."""
+    """Whether every path through the block writes one cell, and touches no other of that buffer."""
     buffer, indices = stores[0].buffer, stores[0].indices
     touching = [op for op in accessing_ops(buffer) if block.is_ancestor(op)]
     outside = {*free_values(block), *block.vars}
@@ -142,7 +142,7 @@ def only_store(block: tir.BlockOp, action: str) -> tir.StoreOp:
 def ingredients(
     values: Iterable[SSAValue], is_given: Callable[[SSAValue], bool]
 ) -> tuple[list[Operation], list[SSAValue]]:
-    """The formulas that compute `values` from those that are given, in order, and the other values that they need."""
+    """The formulas that compute `values` from given ones, in order, and the other values that they need."""
     ops: list[Operation] = []
     missing: list[SSAValue] = []
     pending, seen = list(values), set[SSAValue | Operation]()

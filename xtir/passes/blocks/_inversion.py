@@ -26,8 +26,8 @@ def depth_of(value: SSAValue, place: Place) -> int:
 class Inverse:
     """What the cell of an access tells of its instance, in one iteration of the first `level` axes.
 
-    An answer is over `coordinates(rank)`, the first `level` axes, and the values that `is_fixed` picks. It holds
-    at the cells that the access touches, and means nothing elsewhere.
+    An answer is over `coordinates(rank)`, the first `level` axes, and the values that `is_fixed` picks.
+    It holds at the cells that the access touches, and means nothing elsewhere.
     """
 
     def __init__(
@@ -59,6 +59,10 @@ class Inverse:
         )
         found = self._solved.evaluate(expr)
         return self._ask_isl(expr) if found is None else found
+
+    def is_total(self) -> bool:
+        """Whether the cell tells the whole instance, so that no two instances touch one cell."""
+        return all(self.of(var(key)) is not None for key in self.place.keys[self.level :])
 
     def at(self, node: NodeT, cell: Sequence[Expr]) -> NodeT:
         """An answer at a cell, over values of the IR."""

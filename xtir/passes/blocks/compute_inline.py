@@ -46,8 +46,9 @@ from xtir.passes.primitive import primitive, refusal
 def compute_inline(block: tir.BlockOp) -> None:
     """Compute a block's value wherever it is read, and remove the block and its temporary.
 
-        for i in range(130): P[i] = 2 * A[i]
-        for i in range(128): Y[i] = P[i] + P[i + 2]     ->     for i in range(128): Y[i] = 2 * A[i] + 2 * A[i + 2]
+        for i in range(130): P[i] = 2 * A[i]             for i in range(128):
+        for i in range(128):                      ->         Y[i] = 2 * A[i] + 2 * A[i + 2]
+            Y[i] = P[i] + P[i + 2]
 
     The block must come down to one store into a temporary, whose indices tell all that the value depends on.
     What it reads must still be there when its result is read.
@@ -80,10 +81,11 @@ def compute_inline(block: tir.BlockOp) -> None:
 
 @dataclass(frozen=True)
 class _Use:
-    """A load to replace by copies of `ops`, with `values` for the iterators that those use."""
+    """A load to replace by copies of `ops`, with the answers of `inverse` for the iterators in those."""
 
     load: tir.LoadOp
     ops: list[Operation]
+    inverse: Inverse
     values: dict[SSAValue, Expr]
 
 
@@ -123,7 +125,7 @@ def _plan(
                 f"the value depends on {tir.name_of(value)}, which the indices of {name} do not determine"
             )
             raise refusal(f"cannot {action}: {problem}", store)
-        values[value] = inverse.at(found, cell_of(load)[1])
+        values[value] = found
     copied = {inner for op in ops for inner in descendants(op)}
     for source in (access for access in everything if access.op in copied):
         if not block.is_ancestor(source.op) and source.buffer is write.buffer:
@@ -133,7 +135,7 @@ def _plan(
             problem = f"{tir.name_of(source.buffer)} {verb} overwritten before {name} is read"
             after = "after the inlining, the write would come first"
             raise refusal(f"cannot {action}: {problem}", source.op, *conflict.notes(), after)
-    return _Use(load, ops, values)
+    return _Use(load, ops, inverse, values)
 
 
 def _level(write: Access, read: Access, others: Sequence[Access], action: str) -> int:
@@ -166,7 +168,8 @@ def _substitute(value: SSAValue, use: _Use) -> None:
     move([tir.YieldOp(copies.get(value, value))], holder.then_body)
     bypass_views(holder)
     erase_dead_code(holder)
-    substitute(use.values, holder)
+    cell = cell_of(use.load)[1]
+    substitute({old: use.inverse.at(found, cell) for old, found in use.values.items()}, holder)
     tidy_divisions(holder)
     use.load.result.replace_all_uses_with(holder.results[0])
     erase(use.load)

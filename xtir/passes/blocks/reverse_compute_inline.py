@@ -159,7 +159,9 @@ def _level(
             problem = f"the producer does not write a cell of {name} for every instance of the block"
             raise refusal(f"cannot {action}: {problem}", read.op)
         level = max(meeting_level(write, read), lifetime(write))
-    if conflict := find_ordered_conflict(write, write, level):
+    inverse = Inverse(write, level, lambda value: depth_of(value, write.place) <= level, Facts.at(write.op))
+    conflict = find_ordered_conflict(write, write, level)
+    if conflict and (conflict.certain or not inverse.is_total()):
         hint = "fuse_reduction_epilogue can fold a block into a reduction"
         problem = f"the producer writes a cell of {name} more than once"
         raise refusal(f"cannot {action}: {problem}", write.op, *conflict.notes(), hint)
@@ -203,7 +205,7 @@ def _simplest(guard: Cond, store: tir.StoreOp, write: Access) -> Cond:
 def _iterators(
     block: tir.BlockOp, inverse: Inverse, is_fixed: Callable[[SSAValue], bool], action: str
 ) -> dict[SSAValue, Expr]:
-    """Copy into the block the outside values that the producer lacks. Returns what the variables there become."""
+    """Copy into the block the outside values that the producer lacks. Returns what its variables become."""
     inside = [value for op in block.body.ops for value in free_values(op)]
     outside = [value for value in inside if value in block.vars or not block.is_ancestor(value.owner)]
     ops, missing = ingredients(outside, is_fixed)
