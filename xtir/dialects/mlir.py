@@ -10,7 +10,7 @@ from itertools import accumulate
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import FileLineColLoc, MemRefType, ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils import exceptions
@@ -23,11 +23,17 @@ from xtir.errors import Error, Location, Note, ParseError, SourceFile
 _EXPLAINED = (Error, exceptions.ParseError, RecursionError, MemoryError)
 
 
+def sched_dialect() -> Dialect:
+    from xtir.dialects.sched import SCHED
+
+    return SCHED
+
+
 def make_context(allow_unregistered: bool = False) -> Context:
-    """Knows tir and all of xDSL's dialects, each loaded when it is first used."""
+    """Knows tir, sched and all of xDSL's dialects, each loaded when it is first used."""
     ours = {"tir": lambda: tir.TIR, "arith": vector_ops.arith_dialect, "vector": vector_ops.vector_dialect}
     context = Context(allow_unregistered)
-    for name, factory in (get_all_dialects() | ours).items():
+    for name, factory in (get_all_dialects() | ours | {"sched": sched_dialect}).items():
         context.register_dialect(name, factory)
     return context
 
@@ -121,6 +127,8 @@ def _verify(
         raise refuse("it uses a value that is not defined before it")
     if op.dialect_name() == "tir" and inside_function == isinstance(op, tir.FuncOp):
         raise refuse("functions do not nest" if inside_function else "it must be inside a tir.func")
+    if op.dialect_name() == "sched" and inside_function:
+        raise refuse("a schedule stands outside the functions")
     defines_buffer = any(isinstance(result.type, MemRefType) for result in op.results)
     if inside_function and defines_buffer and not isinstance(op, tir.AllocOp | tir.ViewOp):
         raise refuse("inside a tir.func, only tir.alloc and tir.view give buffers")

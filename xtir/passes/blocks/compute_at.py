@@ -9,6 +9,7 @@ from xtir.analysis.dependences import Instance, clashing_pairs, find_ordered_con
 from xtir.analysis.polyhedra import Space
 from xtir.analysis.privacy import is_private
 from xtir.analysis.scan import Scan
+from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import var
 from xtir.passes.blocks._placement import Placement
@@ -59,7 +60,32 @@ def _needed(placement: Placement, own: list[Access], readers: list[Access]) -> S
             )
     needed = needed.intersect(instances)
     _require_closed(placement, space, needed)
-    return placement.scan(space, needed)
+    found = placement.scan(space, needed)
+    if isinstance(found.guard, ex.Or) and found.guard.args and _may_compute_more(placement, own):
+        # A few instances too many cost less than a guard of several cases.
+        box = Scan(found.sides, ex.TRUE).condition
+        return placement.scan(
+            space, space.set(placement.dims, placement.target.resolve(box)).intersect(instances)
+        )
+    return found
+
+
+def _may_compute_more(placement: Placement, own: list[Access]) -> bool:
+    """Whether any instance could run in any iteration: each has a cell of its own, and its inputs are settled."""
+    settled = all(
+        other.order < own[0].order and not other.place.shared_depth(placement.source)
+        for other in placement.others
+        if other.write
+    )
+    return (
+        settled
+        and len({(access.buffer, access.indices) for access in own}) == 1
+        and _is_pointwise(placement, own[0])
+    )
+
+
+def _is_pointwise(placement: Placement, write: Access) -> bool:
+    return set(write.indices) == {placement.source.bindings[value] for value in placement.block.vars}
 
 
 def _require_replaceable(placement: Placement, buffer: Any) -> None:
