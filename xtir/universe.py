@@ -14,4 +14,10 @@ def _tir() -> Dialect:
     return TIR
 
 
-UNIVERSE = Universe(all_dialects={"tir": _tir}, all_passes=all_passes())
+def _sched() -> Dialect:
+    from xtir.dialects.sched import SCHED
+
+    return SCHED
+
+
+UNIVERSE = Universe(all_dialects={"tir": _tir, "sched": _sched}, all_passes=all_passes())

@@ -38,7 +38,7 @@ _ALIASES = {
 
 @dataclasses.dataclass(frozen=True)
 class PrimitivePass(ModulePass):
-    """Applies a primitive to the loops and blocks that its options name. `func` picks the function, if need be."""
+    """Applies a primitive to the loops and blocks that its options name. `func` picks a function."""
 
     primitive: ClassVar[Primitive[..., Any]]
 
@@ -86,7 +86,7 @@ def _option_value(values: Sequence[Any], parameter: Parameter | None) -> Any:
     if not values:
         return True if bool in options else () if lists else None
     single = len(values) == 1 and (
-        len(lists) < len(set(options) - {type(None)}) or values[0] is None and type(None) in options
+        len(lists) < len(set(options) - {type(None)}) or (values[0] is None and type(None) in options)
     )
     return values[0] if single else tuple(values)
 

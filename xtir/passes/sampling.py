@@ -49,8 +49,8 @@ def sample_perfect_tile(
 ) -> Sampled:
     """Draw `n` factors whose product is a loop's extent, the last at most `max_innermost_factor` (-1: any).
 
-    A symbolic extent gives -1, which `split` takes for "the rest", and then ones. A decision that does not fit the
-    extent, as when a trace is replayed on another size, keeps what it can of its inner factors.
+    A symbolic extent gives -1, which `split` takes for "the rest", and then ones. A decision that does not fit
+    the extent, as when a trace is replayed on another size, keeps what it can of its inner factors.
     """
     _check_tiling(loop, n, decision)
     if max_innermost_factor < 1 and max_innermost_factor != -1:
@@ -78,10 +78,10 @@ def sample_partitioned_tile(
     innerpart_factor: int = 1,
     decision: Sequence[int] | None = None,
 ) -> Sampled:
-    """Draw `n` factors of a loop's extent, where `innerpart_factor` divides the product of those from a position on.
+    """Draw `n` factors of a loop's extent, whose inner part is a multiple of `innerpart_factor`.
 
-    An extent that is symbolic, or that `innerpart_factor` does not divide, gives -1 and then ones. A decision that
-    breaks the rule is drawn again.
+    The inner part is the product of the factors from `partition_pos` on. A decision that breaks the rule is
+    drawn again. An extent that is symbolic, or no such multiple itself, gives -1 and then ones.
     """
     _check_tiling(loop, n, decision)
     if innerpart_factor < 1 or not 0 <= partition_pos < n:
@@ -105,8 +105,8 @@ def sample_partitioned_tile(
 def sample_compute_location(rng: random.Random, block: tir.BlockOp, decision: int | None = None) -> Sampled:
     """Draw a place that `compute_at` accepts for a block: inline (-2), where it is (-1), or a loop.
 
-    A decision from 0 on counts the loops around the block's first consumer, from the outside. One that would be
-    refused gives way to the nearest below it that would not.
+    A decision from 0 on counts the loops around the block's first consumer, from the outside. One that would
+    be refused gives way to the nearest below it that would not.
     """
     loops = [loop for consumer in get_consumers(block)[:1] for loop in loops_around(consumer)]
     places = {-2: Nowhere.INLINE, -1: Nowhere.ROOT} | dict(enumerate(loops))

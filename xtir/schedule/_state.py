@@ -49,7 +49,7 @@ class _State:
 
 
 class _Documented:
-    """A method that takes its primitive's docstring when it is first looked up, so that none is imported early."""
+    """A method that takes its primitive's docstring on first use, so that none is imported early."""
 
     def __init__(self, name: str, method: Any) -> None:
         self._name, self._method = name, method

@@ -1,4 +1,4 @@
-"""Handles, which stand for loops, blocks and sampled values across rewrites; and what `Schedule.get` shows."""
+"""Handles, which stand for loops, blocks and samples across rewrites; and what `Schedule.get` shows."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _tied(sign: str, swapped: bool = False) -> Any:
         left, right = (other, self) if swapped else (self, other)
         value = OPERATORS[sign](int(left), int(right))
         result = Sample.derived(sign, left, right, value)
-        return result if result._size <= _MAX_FORMULA_SIZE else value
+        return value if result is None else result
 
     return method
 
@@ -66,12 +66,13 @@ class Sample(int):
     _size = 1
 
     @staticmethod
-    def derived(sign: str, left: int, right: int, value: int = 1) -> Sample:
+    def derived(sign: str, left: int, right: int, value: int = 1) -> Sample | None:
+        """None if the formula would be too long to print."""
         result = Sample(value)
         left, right = (x if isinstance(x, Sample) else int(x) for x in (left, right))
         result.formula = sign, left, right
         result._size = getattr(left, "_size", 1) + getattr(right, "_size", 1)
-        return result
+        return result if result._size <= _MAX_FORMULA_SIZE else None
 
     __add__, __radd__ = _tied("+"), _tied("+", True)
     __sub__, __rsub__ = _tied("-"), _tied("-", True)

@@ -97,12 +97,17 @@ def _returned(primitive: Primitive[..., Any]) -> set[Any]:
     return parts(typing.get_type_hints(primitive.function).get("return", Any))
 
 
+def returns_handles(primitive: Primitive[..., Any]) -> bool:
+    """Whether it may: one with no return type counts."""
+    return bool(_returned(primitive) & {tir.ForOp, tir.BlockOp, Sampled, Any, list, tuple})
+
+
 def returns_list(primitive: Primitive[..., Any]) -> bool:
     return primitive.name.endswith("_tile") or bool(_returned(primitive) & {list, tuple, Sequence})
 
 
 def placeholder(primitive: Primitive[..., Any], name: str) -> Handle | Sample:
-    """An output of a step that has been read and not yet taken. Failing a return type, its name tells its kind."""
+    """An output of a step that is read and not yet taken. Failing a return type, its name tells its kind."""
     returned = _returned(primitive)
     kinds = [kind for op, kind in ((tir.ForOp, LoopHandle), (tir.BlockOp, BlockHandle)) if op in returned]
     if len(kinds) == 1:

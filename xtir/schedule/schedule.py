@@ -17,7 +17,7 @@ Map: TypeAlias = Callable[..., Any] | str
 class Schedule(ScheduleBase):
     """Reshapes a program's loops without changing its result.
 
-    Each step applies, or raises `ScheduleError` and leaves the program, the handles and the trace as they were.
+    Each step applies, or raises `ScheduleError` and leaves the program, handles and trace as they were.
     """
 
     def get_block(self, name: str, func_name: str | None = None) -> BlockHandle:

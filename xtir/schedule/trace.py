@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,7 +62,7 @@ class Trace:
         return inst.decision
 
     def with_decision(self, inst: Instruction | int, decision: Any, remove_postproc: bool = False) -> Trace:
-        """A trace in which one sampling step, or the one at an index, decides otherwise. None draws afresh."""
+        """A trace in which one sampling step, or that at an index, decides otherwise. None draws afresh."""
         step = self[inst] if isinstance(inst, int) and -len(self) <= inst < len(self) else inst
         if not isinstance(step, Instruction) or step not in self.instructions:
             raise ScheduleError(f"with_decision takes one of the trace's {len(self)} steps, or its index")
@@ -85,8 +84,8 @@ class Trace:
     ) -> None:
         """Take the same steps, with the same decisions. If one is refused, all are undone.
 
-        `remove_postproc` stops at `enter_postproc`. `decision_provider(step, handles, other_arguments, decision)`
-        gives each sampling step its decision.
+        `remove_postproc` stops at `enter_postproc`. A sampling step takes its decision from
+        `decision_provider(step, handles, other_arguments, decision)`, if there is one.
         """
         if not hasattr(sch, "_step"):
             raise ScheduleError(f"a trace applies to a Schedule, not to {type(sch).__name__}")
@@ -144,7 +143,7 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As Python to a `.py` file, as `sched` ops to an `.mlir` file, and as JSON to any other."""
-        from xtir.files import write_text
+        from xtir.schedule.files import write_text
 
         writers = {".py": lambda: f"{self}\n", ".mlir": self.to_mlir}
         write_text(os.fspath(path), writers.get(Path(path).suffix.lower(), self.to_json)())
@@ -152,13 +151,9 @@ class Trace:
     @staticmethod
     def load(path: str | os.PathLike[str], *, workload: int | None = None) -> Trace:
         """From a file in any form, which its content tells."""
-        from xtir.files import read_text
+        from xtir.schedule.files import parse_trace, read_text
 
-        name = os.fspath(path)
-        text = read_text(name)
-        if (form := form_of(text)) == "json":
-            return Trace.from_json(text, name, workload=workload)
-        return Trace.from_mlir(text, name) if form == "mlir" else Trace.from_python(text, name)
+        return parse_trace(read_text(os.fspath(path)), os.fspath(path), workload)
 
     def as_json(self, remove_postproc: bool = False) -> dict[str, Any]:
         """`to_json`, decoded."""
@@ -170,17 +165,6 @@ class Trace:
     def apply_json_to_schedule(json_obj: Any, sch: ScheduleBase) -> None:
         """`from_json` and then `apply_to_schedule`, under TVM's name."""
         Trace.from_json(json_obj).apply_to_schedule(sch)
-
-
-def form_of(text: str) -> str:
-    """Whether a schedule is in "json", "mlir" or "python"."""
-    start = text.lstrip("\ufeff \t\r\n")
-    if start.startswith(
-        ("//", "%", "sched.", '"sched.', "module", "builtin.module", '"builtin.module', "tir.")
-    ):
-        return "python" if start.startswith("sched.") and not start.startswith('sched.apply "') else "mlir"
-    is_target = re.match(r"\[[\w\s,\[\]]*\][^=\n{\"]*=", start)
-    return "json" if start.startswith(("{", "[")) and not is_target else "python"
 
 
 def _as_text(text: Any) -> str:

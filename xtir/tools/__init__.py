@@ -1,1 +1,1 @@
-"""TODO."""
+"""The commands: argument handling, and nothing else."""

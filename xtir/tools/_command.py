@@ -11,11 +11,12 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from xtir.errors import CompileWarning, Diagnostic, Error
+from xtir.tools._formats import mlir_text
 from xtir.tools._source import Source, read_source
 from xtir.tools._timing import Timer
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from xdsl.context import Context
     from xdsl.dialects.builtin import ModuleOp
 
+    from xtir.schedule import Schedule
     from xtir.tools._passes import Passes
     from xtir.tools._pipeline import Pipeline
 
@@ -85,6 +87,14 @@ class Command:
             help="passes to run, such as 'tir-split{loop=i factors=-1,32},cse'; may be repeated",
         )
         add(
+            "--schedule",
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="apply a schedule before the passes: Python, sched ops, our JSON or TVM's; may be repeated",
+        )
+        add("--workload", type=int, metavar="N", help="whose records to use in a file of TVM's")
+        add(
             "--load",
             action="append",
             default=[],
@@ -104,6 +114,8 @@ class Command:
     def read_input(self) -> Source:
         if self.args.file is None and sys.stdin is not None and sys.stdin.isatty():
             self.parser.error("no input: give a FILE, or - to read the terminal")
+        if [self.args.file or "-", *self.args.schedule].count("-") > 1:
+            self.parser.error("only one of FILE and --schedule can read stdin")
         self._source = read_source(self.args.file or "-", self.args.language)
         return self._source
 
@@ -130,8 +142,32 @@ class Command:
         with self.timer.step("parse"):
             return source.parse(context)
 
+    @cached_property
+    def _schedule_files(self) -> list[Source]:
+        return [read_source(path) for path in self.args.schedule]
+
+    def scheduled(self, module: ModuleOp) -> Schedule:
+        """`module` after the `--schedule` files. What they leave to chance is the same each time."""
+        from xtir.schedule import Schedule
+        from xtir.schedule.files import apply_text
+        from xtir.script import IRModule
+
+        sch = Schedule(IRModule(module), seed=0)
+        for file in self._schedule_files:
+            # Loading comes first, since a schedule may use the primitives of a loaded file.
+            blame = (
+                self.passes.blaming(f"the schedule {file.name}", None) if self.args.load else nullcontext()
+            )
+            with blame, self.timer.step("schedule"):
+                apply_text(sch, file.text, file.name, self.args.workload)
+        return sch
+
     def transform(self, module: ModuleOp) -> ModuleOp:
-        """Run the pipeline on `module`, in place."""
+        """Apply the schedules and run the pipeline. This may edit `module`."""
+        if self.args.schedule:
+            module = self.scheduled(module).mod.op
+            if self.args.print_ir_after_all:
+                say(f"// IR after the schedule\n{mlir_text(module)}")
         if self.args.passes or self.args.load:
             show = say if self.args.print_ir_after_all else None
             self.pipeline.run(self._context, module, self.timer, show)
@@ -169,6 +205,8 @@ class Command:
         say(f"{self.name}: internal error: {type(bug).__name__}: {bug}")
         source = self._source or Source("", "", "mlir")
         details = f"This input crashed:\n{command}\n\n{''.join(traceback.format_exception(bug))}"
+        for file in vars(self).get("_schedule_files", ()):
+            details += f"\nThe schedule {file.name}:\n{file.text}"
         # The comments go last, so that the input keeps its line numbers.
         comments = "".join(f"{source.comment} {line}\n" for line in details.splitlines())
         try:

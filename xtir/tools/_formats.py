@@ -10,7 +10,11 @@ from xtir.errors import CompileError
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from xtir.schedule import Trace
+
 COMMENT_SIGNS = {"mlir": "//", "tvmscript": "#", "loops": "#", "llvm-ir": ";", "asm": "#"}
+TRACE_SIGNS = {"trace": "#", "trace-mlir": "//", "trace-json": "//"}
+COMMENT_SIGNS |= TRACE_SIGNS
 PLANNED = ("ptx", "opencl", "hivm", "ascendc")
 
 
@@ -26,6 +30,12 @@ def mlir_text(module: ModuleOp, generic: bool = False) -> str:
     stream = io.StringIO()
     Printer(stream, print_generic_format=generic).print_op(module)
     return stream.getvalue() + "\n"
+
+
+def render_trace(trace: Trace, format: str) -> str:
+    if format == "trace":
+        return "".join(f"{line}\n" for line in trace.as_python())
+    return trace.to_json() if format == "trace-json" else trace.to_mlir()
 
 
 def render(module: ModuleOp, format: str, target: str, check_bounds: bool, generic: bool) -> str:

@@ -47,6 +47,10 @@ class _Opt(Command):
             write_text("-", self.passes.listing())
             return 0
         _formats.require_supported(args.format)
+        if args.format in _formats.TRACE_SIGNS and (args.passes or not args.schedule):
+            self.parser.error(
+                f"-t {args.format} prints the steps of --schedule: it needs that, and takes no -p"
+            )
         if args.target != "llvm":
             Target.parse(args.target)
         source = self.read_input()
@@ -67,6 +71,8 @@ class _Opt(Command):
     def _translated(self, source: Source) -> tuple[str, list[Error]]:
         args = self.args
         try:
+            if args.format in _formats.TRACE_SIGNS:
+                return _formats.render_trace(self.scheduled(self.parse(source)).trace, args.format), []
             module = self.transform(self.parse(source))
             with self.timer.step(f"print {args.format}"):
                 text = _formats.render(

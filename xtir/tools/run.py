@@ -71,7 +71,7 @@ class _Run(Command):
     def run(self) -> int:
         args = self.args
         if args.auto:
-            raise CompileError("--auto is not supported yet", notes=["give a schedule with -p"])
+            raise CompileError("--auto is not supported yet", notes=["give a schedule with --schedule or -p"])
         if args.plan:
             raise CompileError("graphs and --plan are not supported yet")
         module = self.parse(self.read_input())

@@ -1,0 +1,78 @@
+"""Schedule files: telling their form from their content, applying them, reading and writing them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xtir.errors import Error, Location, ParseError, SourceFile
+from xtir.schedule.trace import Trace
+
+if TYPE_CHECKING:
+    from xtir.schedule._state import ScheduleBase
+
+_MLIR_START = re.compile(
+    r'//|%|sched\.apply\s*"|"(sched|builtin|tir)\.\w+"\(|(builtin\.)?module\b\s*[{@a]|tir\.func\b'
+)
+# `[i, j] = sch.split(...)` starts as a list does.
+_JSON_START = re.compile(r"\{|\[(?![\w\s,*\[\]()]*=)")
+
+
+def _form_of(text: str) -> str:
+    start = text.lstrip("\ufeff \t\r\n")
+    return "mlir" if _MLIR_START.match(start) else "json" if _JSON_START.match(start) else "python"
+
+
+def parse_trace(text: str, name: str, workload: int | None = None) -> Trace:
+    if not text.strip() and name.lower().endswith(".json"):
+        raise ParseError("this file is empty", Location(SourceFile(name), 1, 1))
+    if (form := _form_of(text)) == "json":
+        return Trace.from_json(text, name, workload=workload)
+    return Trace.from_mlir(text, name) if form == "mlir" else Trace.from_python(text, name)
+
+
+def apply_text(sch: ScheduleBase, text: str, name: str, workload: int | None = None) -> None:
+    """Take the steps of a schedule in any form, or none of them. Python is read, and never executed."""
+    if text.strip() and _form_of(text) == "python":
+        from xtir.schedule._python import apply_python
+
+        apply_python(text, name, sch)
+    else:
+        parse_trace(text, name, workload).apply_to_schedule(sch)
+
+
+def read_text(path: str) -> str:
+    try:
+        data = Path(path).read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        place = Location(SourceFile(path), line, error.start - error.object.rfind(b"\n", 0, error.start))
+        raise ParseError(
+            f"this is not {error.encoding.upper()} text", place, ["save the file as UTF-8"]
+        ) from None
+
+
+def write_text(path: str, text: str) -> None:
+    """Whole or not at all."""
+    target = os.path.realpath(path)
+    in_place = os.path.exists(path) and not os.path.isfile(path)
+    draft = path if in_place else os.path.join(os.path.dirname(target), f".xtir-{os.urandom(8).hex()}")
+    try:
+        Path(draft).write_bytes(text.encode())
+        if not in_place:
+            with suppress(FileNotFoundError):
+                os.chmod(draft, os.stat(target).st_mode)
+            os.replace(draft, target)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if not in_place:
+            with suppress(OSError):
+                os.unlink(draft)
