@@ -7,36 +7,46 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from xdsl.ir import Block
 from xdsl.rewriter import Rewriter
 
 from xtir.analysis.accesses import accesses
 from xtir.analysis.facts import Facts
+from xtir.analysis.independence import is_concurrent
 from xtir.analysis.privacy import is_private
 from xtir.analysis.regions import hull, relax
 from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
+from xtir.dialects.dtypes import lanes_of
 from xtir.dialects.expr import Expr
-from xtir.dialects.rewrite import ancestors, find_all, is_visible, move, start_of, users
+from xtir.dialects.rewrite import ancestors, body_of, find_all, is_visible, move, start_of, users
 from xtir.lowering.stage import Stage
+from xtir.lowering.to_scf import fits_stack
 
 # A ragged tile may round a dimension up by this much, so that whole vectors fit in it.
 _MAX_PADDING = 64
+# A symbolic dimension may become a constant one up to this size, although the real one may be less.
+_MAX_TILE = 1024
 
 
 @dataclass(frozen=True)
 class CompactBuffersPass(Stage):
-    """Move each temporary into the innermost loop that it is private to, and shrink it to one iteration's region."""
+    """Shrink each temporary to one iteration's region of the innermost loop that it is private to."""
 
     name = "tir-compact-buffers"
 
     def lower(self, func: tir.FuncOp) -> None:
         self.require_plain_loops(func)
         for alloc in find_all(func, tir.AllocOp):
-            uses = users(alloc.result)
-            if uses and all(isinstance(op, tir.AccessOp) for op in uses):
+            uses = [op for op in users(alloc.result) if isinstance(op, tir.AccessOp)]
+            scalar = all(lanes_of(op.value_type) is None for op in uses)
+            if uses and scalar and len(uses) == len(users(alloc.result)):
+                home = body_of(alloc)
                 _sink(alloc, uses)
                 _shrink(alloc, uses)
+                if not fits_stack(tir.buffer_of(alloc.result)):
+                    _hoist(alloc, home)
 
 
 def _sink(alloc: tir.AllocOp, uses: Sequence[tir.AccessOp]) -> None:
@@ -48,6 +58,17 @@ def _sink(alloc: tir.AllocOp, uses: Sequence[tir.AccessOp]) -> None:
         if is_private(alloc.result, loop, found):
             move([alloc], start_of(loop.body))
             return
+
+
+def _hoist(alloc: tir.AllocOp, home: Block) -> None:
+    """Back out of serial loops, no further than `home`, so that the heap is not asked in each iteration."""
+    while alloc.parent is not home:
+        outer = alloc.parent_op()
+        if not isinstance(outer, tir.ForOp) or is_concurrent(outer.kind):
+            return
+        if not all(is_visible(size, outer) for size in alloc.operands):
+            return
+        move([alloc], outer)
 
 
 class _Window(NamedTuple):
@@ -90,7 +111,7 @@ def _window(alloc: tir.AllocOp, axis: int, facts: dict[tir.AccessOp, Facts], out
     def window_from(start: Expr) -> _Window | None:
         low = min(outside.interval(span.start - start).low for span in spans)
         high = max(outside.interval(span.stop - start).high for span in spans)
-        if not (-(2**30) < low and high < 2**30):
+        if not (low > -(2**30) and high < 2**30):
             return None
         offsets = [op.indices[axis] - start - low for op in facts]
         step = math.gcd(*(k for offset in offsets for k in (offset.offset, *offset.terms.values()))) or 1
@@ -102,10 +123,17 @@ def _window(alloc: tir.AllocOp, axis: int, facts: dict[tir.AccessOp, Facts], out
     if fixed:
         best = min(fixed, key=lambda window: window.extent.offset)
         limit = outside.interval(full.extent).high
-        return best if best.extent.offset <= limit + _MAX_PADDING else full
+        if not full.extent.terms:
+            return best if best.extent.offset <= limit + _MAX_PADDING else full
+        # Any bound that only the type of a size gives is far too large.
+        if best.extent.offset <= max(min(limit - 1, _MAX_TILE), _MAX_PADDING):
+            return best
     whole: tir.Range | None = spans[0]
     for span in spans[1:]:
         whole = whole and hull(whole, span, outside)
-    if whole is None or not outside.proves(whole.extent <= full.extent + _MAX_PADDING):
+    if whole is None:
         return full
-    return _Window(whole.start, 1, simplify(ex.maximum(whole.extent, 0), outside))
+    start, extent = whole.start, whole.extent
+    if not outside.proves(extent <= full.extent + _MAX_PADDING):
+        start, extent = simplify(ex.maximum(start, 0), outside), ex.minimum(extent, full.extent)
+    return _Window(start, 1, simplify(ex.maximum(extent, 0), outside))

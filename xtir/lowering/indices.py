@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i1, i64
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, i1, i64
 from xdsl.ir import SSAValue
 
 from xtir.analysis.facts import Facts
@@ -19,6 +19,15 @@ from xtir.dialects.arithmetic import Builder
 from xtir.dialects.dtypes import INDEX, lanes_of, scalar_type, with_lanes
 from xtir.dialects.expr import Cond, Expr
 from xtir.lowering.legalize_arithmetic import floor_mod, safe_division
+
+_OPS: dict[type, str] = {
+    ex.Product: "arith.muli",
+    ex.Min: "arith.minsi",
+    ex.Max: "arith.maxsi",
+    ex.And: "arith.andi",
+    ex.Or: "arith.ori",
+}
+_PREDICATES: dict[type, str] = {ex.NonNegative: "sge", ex.IsZero: "eq", ex.NonZero: "ne"}
 
 
 def vector_variables(node: ex.Node) -> list[SSAValue]:
@@ -47,16 +56,16 @@ class IndexBuilder:
         self.facts, self._built = outer
 
     def value(self, node: Any, lanes: int | None = None) -> SSAValue:
-        """An expression as `index`, or a condition as `i1`: a vector if it varies by lane or `lanes` says so."""
+        """An expression as `index` or a condition as `i1`; a vector if it varies by lane or has `lanes`."""
         if (found := self._built.get(node)) is None:
-            build = (
-                self._sum
-                if isinstance(node, Expr)
-                else self._condition
-                if isinstance(node, Cond)
-                else self._atom
-            )
-            found = self._built[node] = build(node)
+            match node:
+                case Expr():
+                    found = self._sum(node)
+                case Cond():
+                    found = self._condition(node)
+                case _:
+                    found = self._atom(node)
+            self._built[node] = found
         return self.builder.broadcast(found, lanes)
 
     def _all(self, *nodes: ex.Node) -> list[SSAValue]:
@@ -90,19 +99,12 @@ class IndexBuilder:
             return floor_mod(b, *args) if mod else safe_division(b, "arith.floordivsi", *args)
         if isinstance(atom, ex.Select):
             return b.select(*args)
-        name = (
-            "arith.muli"
-            if isinstance(atom, ex.Product)
-            else "arith.minsi"
-            if isinstance(atom, ex.Min)
-            else "arith.maxsi"
-        )
-        return reduce(lambda x, y: b.op(name, x, y), args)
+        return reduce(lambda x, y: b.op(_OPS[type(atom)], x, y), args)
 
     def _variable(self, key: SSAValue) -> SSAValue:
         if isinstance(key.owner, tir.LanesOp):
-            assert isinstance(key.type, VectorType)
-            numbers = DenseIntOrFPElementsAttr.from_list(key.type, range(key.type.element_count()))  # pyright: ignore
+            type: Any = key.type
+            numbers = DenseIntOrFPElementsAttr.from_list(type, range(type.element_count()))
             return self.builder.op("arith.constant", type=key.type, value=numbers)
         value = self.values[key]
         if scalar_type(value.type) == i1:
@@ -116,8 +118,7 @@ class IndexBuilder:
         if not condition.args:
             return b.constant(condition == ex.TRUE, i1)
         if not isinstance(condition, ex.Comparison):
-            name = "arith.andi" if isinstance(condition, ex.And) else "arith.ori"
-            return reduce(lambda x, y: b.op(name, x, y), self._all(*condition.args))
+            return reduce(lambda x, y: b.op(_OPS[type(condition)], x, y), self._all(*condition.args))
         expr = condition.expr
         if isinstance(condition, ex.NonNegative):
             if (key := (expr + 1).variable) is not None and scalar_type(key.type) == i1:
@@ -137,7 +138,4 @@ class IndexBuilder:
                 return b.compare("sgt", *self._all(left, right - 1))
             if not left.terms:
                 left, right = left + expr.offset, right + expr.offset
-        return b.compare(
-            {ex.NonNegative: "sge", ex.IsZero: "eq", ex.NonZero: "ne"}[type(condition)],
-            *self._all(left, right),
-        )  # pyright: ignore
+        return b.compare(_PREDICATES[type(condition)], *self._all(left, right))

@@ -13,7 +13,10 @@ from xtir.lowering.stage import Stage
 
 @dataclass(frozen=True)
 class LowerBlocksPass(Stage):
-    """Replace blocks by their bodies: bindings are substituted, predicates and `init` become `tir.if`, views fold."""
+    """Replace blocks by their bodies.
+
+    Bindings are substituted, predicates and `init` become `tir.if`, and views fold into their sources.
+    """
 
     name = "tir-lower-blocks"
 

@@ -22,9 +22,15 @@ from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.locations import location_of
 from xtir.dialects.rewrite import ancestors, descendants, erase, find_all
 from xtir.errors import CompileError
-from xtir.lowering.size_vectors import MAX_LANES, fixed_reductions
+from xtir.lowering.indices import vector_variables
+from xtir.lowering.padding import spills_into_padding
+from xtir.lowering.partial_results import fixed_reductions
+from xtir.lowering.size_vectors import MAX_LANES
 from xtir.lowering.stage import Stage
 from xtir.lowering.varying import varying_values
+
+# Those that `vector.reduction` does not spell as `arith` does.
+_REDUCTION_KINDS = {word: word[:-1] for word in ("addi", "addf", "muli", "mulf", "andi", "ori", "xori")}
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,18 @@ class LowerVectorsPass(Stage):
 
     def lower(self, func: tir.FuncOp) -> None:
         self.require_plain_loops(func)
-        for loop in reversed(find_all(func, tir.ForOp)):
-            if loop.kind == tir.LoopKind.VECTORIZED:
-                if not 0 < (loop.extent.constant or 0) <= MAX_LANES:
-                    raise _unprepared(loop, f"its extent is {loop.extent}")
-                _Vectorizer(loop).copy(loop.body, ex.TRUE)
-                erase(loop)
+        loops = [loop for loop in find_all(func, tir.ForOp) if loop.kind == tir.LoopKind.VECTORIZED]
+        # Asked first, because it needs the guards of the loads that are about to become vectors.
+        spilling = {
+            op for loop in loops for op in find_all(loop, tir.StoreOp) if spills_into_padding(op, loop)
+        }
+        for loop in reversed(loops):
+            if not 0 < (loop.extent.constant or 0) <= MAX_LANES:
+                raise _unprepared(loop, f"its extent is {loop.extent}")
+            if any(other is not loop and other.is_ancestor(loop) for other in loops):
+                raise _unprepared(loop, "it is inside another vectorized loop")
+            _Vectorizer(loop, spilling).copy(loop.body, ex.TRUE)
+            erase(loop)
 
 
 def _unprepared(op: Operation, reason: str) -> CompileError:
@@ -55,8 +67,9 @@ def _unprepared(op: Operation, reason: str) -> CompileError:
 class _Vectorizer:
     """Writes a copy of the loop's body in front of the loop."""
 
-    def __init__(self, loop: tir.ForOp) -> None:
+    def __init__(self, loop: tir.ForOp, spilling: set[tir.StoreOp]) -> None:
         self.builder = Builder(loop)
+        self.spilling = spilling
         self.lanes = int(loop.extent)
         self.lane = var(self.builder.add(tir.LanesOp(self.lanes)).result)
         self.varying = varying_values(loop)
@@ -100,7 +113,7 @@ class _Vectorizer:
         return Facts.at(owner).entering(place)
 
     def copy(self, body: Block, mask: Cond) -> list[SSAValue]:
-        """Copy `body` for the lanes of `mask`, of which at least one is on. Returns what it yields, unconverted."""
+        """Copy `body` for the lanes of `mask`. Returns what it yields, unconverted."""
         for op in body.ops:
             self.builder.location = op.location
             if isinstance(op, tir.YieldOp):
@@ -162,6 +175,14 @@ class _Vectorizer:
     def _copy_if(self, op: tir.IfOp, mask: Cond) -> None:
         builder, types = self.builder, list(map(self._type, op.results))
         condition = self._expr(op.condition)
+        shared = ex.all_of(part for part in condition.conjuncts if not vector_variables(part))
+        if shared not in (ex.TRUE, condition) and op.else_body.first_op is None:
+            # A branch for what all lanes share leaves the mask the same in every row of a tile.
+            with builder.inside(builder.add(tir.IfOp(shared)).then_body):
+                self._copy_arm(
+                    op, op.then_body, mask & ex.all_of(filter(vector_variables, condition.conjuncts))
+                )
+            return
         if not op.condition.uses(self.varying):
             test = builder.add(tir.IfOp(condition, types))
             for old, new in ((op.then_body, test.then_body), (op.else_body, test.else_body)):
@@ -186,7 +207,7 @@ class _Vectorizer:
             self.builder.add(tir.YieldOp(*converted))
 
     def _copy_arm(self, op: tir.IfOp, body: Block, mask: Cond) -> list[SSAValue]:
-        """An arm runs under its mask; and only if some lane is on, where it does anything for all lanes at once."""
+        """An arm runs under its mask. If it does anything once for all lanes, some lane must be on too."""
         builder = self.builder
         inner = [child for top in body.ops for child in descendants(top)]
         shared = any(
@@ -208,7 +229,7 @@ class _Vectorizer:
         return list(test.results)
 
     def _any(self, mask: Cond) -> Cond:
-        vectors = {key for key in mask.variables if key.type != scalar_type(key.type)}
+        vectors = set(vector_variables(mask))
         fixed = ex.all_of(part for part in mask.conjuncts if not part.uses(vectors))
         parts = [part for part in mask.conjuncts if part.uses(vectors)]
         lane = self.lane.variable
@@ -221,15 +242,7 @@ class _Vectorizer:
 
     def _horizontal(self, combiner: str, lanes: SSAValue) -> SSAValue:
         word = combiner.removeprefix("arith.")
-        kind = {
-            "addi": "add",
-            "addf": "add",
-            "muli": "mul",
-            "mulf": "mul",
-            "andi": "and",
-            "ori": "or",
-            "xori": "xor",
-        }.get(word, word)
+        kind = _REDUCTION_KINDS.get(word, word)
         properties = {
             "kind": vector.CombiningKindAttr(vector.CombiningKindFlag(kind)),
             "fastmath": arith.FastMathFlagsAttr(
@@ -274,7 +287,9 @@ class _Vectorizer:
             self._define(op.results[0], builder.add(load).result)
             return
         value = self._vector(op.value)
-        if unmasked:
+        if unmasked and op in self.spilling:
+            mask = ex.all_of(part for part in mask.conjuncts if not vector_variables(part))
+        if unmasked and mask != ex.TRUE:
             # LLVM keeps a temporary in registers only if no access to it is masked.
             value = builder.select(
                 self._mask(mask), value, builder.add(tir.LoadOp(buffer, indices, self.lanes)).result
@@ -286,11 +301,7 @@ class _Vectorizer:
         alloc = buffer.owner
         if not isinstance(alloc, tir.AllocOp) or not indices:
             return False
-        if any(
-            key.type != scalar_type(key.type)
-            for index in (*indices[:-1], indices[-1] - self.lane)
-            for key in index.variables
-        ):
+        if any(map(vector_variables, (*indices[:-1], indices[-1] - self.lane))):
             return False
         threads = (
             loop

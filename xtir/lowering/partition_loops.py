@@ -17,6 +17,7 @@ from xtir.dialects.rewrite import after, ancestors, descendants, find_all, inlin
 from xtir.dialects.tir import LoopKind
 from xtir.lowering.simplify import simplify_body
 from xtir.lowering.stage import Stage
+from xtir.lowering.varying import varying_by_lane
 
 # Each partition copies a loop's body, and copies multiply. This bounds the ops added to one nest.
 _MAX_GROWTH = 1200
@@ -76,17 +77,19 @@ class _Partitioner:
 
 
 def _full_tile_condition(loop: tir.ForOp) -> Cond | None:
-    """The iterations of `loop` in which the guards that belong to it hold throughout, if that is some but not all."""
+    """The iterations of `loop` in which its guards hold throughout, if that is some but not all."""
     if loop.kind == LoopKind.VECTORIZED or loop.body.first_op is None:
         return None
     inside = Facts.at(loop).entering(loop.body)
-    full = ex.TRUE
+    full, lanes = ex.TRUE, varying_by_lane(loop)
     for test in find_all(loop, tir.IfOp):
         between = [op for op in ancestors(test) if isinstance(op, tir.ForOp) and loop.is_ancestor(op)][::-1]
         for part in test.condition.conjuncts:
             if not isinstance(part, ex.NonNegative) or _tile_loop(part, between) is not loop:
                 continue
-            bounds = relax(part.expr, {inner.var: inner.range for inner in between[1:]}, Facts.at(test))
+            bounds = relax(
+                part.expr, {inner.var: inner.range for inner in between[1:]}, Facts.at(test), lanes
+            )
             if bounds is not None and all(is_visible(key, loop.body.first_op) for key in bounds[0].variables):
                 always = simplify(bounds[0] >= 0, inside)
                 if simplify(full & always, inside) != ex.FALSE:
@@ -96,7 +99,7 @@ def _full_tile_condition(loop: tir.ForOp) -> Cond | None:
 
 
 def _tile_loop(guard: Cond, loops: list[tir.ForOp]) -> tir.ForOp | None:
-    """The innermost loop that `guard` depends on outside its tile: its last loop, and unrolled ones next to that."""
+    """The innermost loop of `guard` outside its tile, which is its last loop and unrolled ones next to it."""
     used = [loop for loop in loops if guard.uses([loop.var])][:-1]
     while len(used) > 1 and used[-1].kind in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
         used.pop()
@@ -104,7 +107,7 @@ def _tile_loop(guard: Cond, loops: list[tir.ForOp]) -> tir.ForOp | None:
 
 
 def _bound(condition: Cond, loop: tir.ForOp, upper: bool) -> Expr | None:
-    """`b`, if `condition` is `var < b` (or, for a lower bound, `b <= var`) with `b` known outside the loop."""
+    """`b`, if `condition` is `var < b` (for a lower bound, `b <= var`) with `b` known outside the loop."""
     if not isinstance(condition, ex.NonNegative):
         return None
     slope = condition.expr.coefficient(loop.var)
@@ -121,6 +124,7 @@ def _tighten(loop: tir.ForOp) -> None:
     if not (isinstance(test, tir.IfOp) and test.next_op is None and test.else_body.first_op is None):
         return
     facts, (start, stop), kept = Facts.at(loop), loop.range, []
+    lanes = varying_by_lane(loop)
     for part in test.condition.conjuncts:
         low, high = _bound(part, loop, upper=False), _bound(part, loop, upper=True)
         bound = high if low is None else low
@@ -128,6 +132,7 @@ def _tighten(loop: tir.ForOp) -> None:
         if (
             bound is None
             or loop.kind == LoopKind.VECTORIZED
+            or bound.uses(lanes)
             or (loop.kind == LoopKind.UNROLLED and bound.terms)
         ):
             kept.append(part)

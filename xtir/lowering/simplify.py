@@ -32,9 +32,8 @@ def simplify_body(body: Block, facts: Facts) -> None:
     while op is not None:
         before = op.prev_op
         if _simplify_op(op, facts):
-            op = op.next_op
-        else:
-            op = body.first_op if before is None else before.next_op
+            before = op
+        op = body.first_op if before is None else before.next_op
 
 
 def _simplify_op(op: Operation, facts: Facts) -> bool:

@@ -35,9 +35,10 @@ _CARRIED_OVER = LANEWISE | {"arith.constant", "vector.broadcast", "vector.reduct
 
 @dataclass(frozen=True)
 class ToScfPass(Stage):
-    """Convert to `func`, `scf`, `memref`, `vector`, `arith` and `math`. Buffers become flat, and bool becomes i8.
+    """Convert to `func`, `scf`, `memref`, `vector`, `arith` and `math`.
 
-    A temporary of at most 32 KiB goes on the stack, while the function's total is at most 128 KiB.
+    Buffers become flat, and hold bool as i8. A temporary of at most 32 KiB goes on the stack, while the
+    function's total is at most 128 KiB.
     """
 
     name = "tir-to-scf"
@@ -54,6 +55,11 @@ def _cell_type(buffer: tir.Buffer) -> Attribute:
 
 def _size(buffer: tir.Buffer) -> Expr:
     return math.prod(buffer.shape, start=ex.const(1))
+
+
+def fits_stack(buffer: tir.Buffer) -> bool:
+    size = _size(buffer).constant
+    return size is not None and size * buffer.dtype.bytes <= _MAX_STACK_BUFFER
 
 
 def _flat_type(buffer: tir.Buffer, op: Operation) -> MemRefType:
@@ -173,7 +179,7 @@ class _Converter:
         type, size = _flat_type(buffer, op), _size(buffer)
         alignment = IntegerAttr(ALIGNMENT, i64)
         bytes = -(-size.offset * buffer.dtype.bytes // ALIGNMENT) * ALIGNMENT
-        if not size.terms and bytes <= _MAX_STACK_BUFFER and self.stack + bytes <= _MAX_STACK:
+        if fits_stack(buffer) and self.stack + bytes <= _MAX_STACK:
             self.stack += bytes
             return self.builder.add(
                 memref.AllocaOp.get(type.element_type, alignment, type.get_shape())

@@ -5,10 +5,11 @@ from __future__ import annotations
 from xdsl.ir import Operation, SSAValue
 
 from xtir.dialects import tir
+from xtir.dialects.rewrite import ancestors
 
 
 def varying_values(loop: tir.ForOp) -> set[SSAValue]:
-    """For a loop whose iterations are independent: its variable, its own temporaries, and all that follows."""
+    """For a loop of independent iterations: its variable, its own temporaries, and all that follows."""
     varying: set[SSAValue] = {loop.var}
 
     def visit(op: Operation) -> None:
@@ -25,3 +26,9 @@ def varying_values(loop: tir.ForOp) -> set[SSAValue]:
     for op in loop.body.ops:
         visit(op)
     return varying
+
+
+def varying_by_lane(op: Operation) -> set[SSAValue]:
+    """The values that differ between the lanes of the vectorized loops around `op`."""
+    loops = (loop for loop in ancestors(op) if isinstance(loop, tir.ForOp))
+    return {value for loop in loops if loop.kind == tir.LoopKind.VECTORIZED for value in varying_values(loop)}

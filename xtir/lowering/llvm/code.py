@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import MemRefType
@@ -48,6 +49,10 @@ def llvm_type(type: Attribute) -> Type:
     return Type(wide or f"i{dtype.bits}", lanes_of(type))
 
 
+def structure_of(types: Sequence[Type]) -> str:
+    return f"{{{', '.join(map(str, types))}}}"
+
+
 def constant(type: Type, number: int | float) -> Value:
     if type.element in ("float", "double"):
         text = "0x" + struct.pack(">d", number).hex()
@@ -57,7 +62,7 @@ def constant(type: Type, number: int | float) -> Value:
     return Value(type, text if type.lanes is None else f"splat ({type.element} {text})")
 
 
-def vector_constant(element: str, numbers: list[int] | range) -> Value:
+def vector_constant(element: str, numbers: Sequence[int | float]) -> Value:
     return Value(
         Type(element, len(numbers)), f"<{', '.join(str(constant(Type(element), n)) for n in numbers)}>"
     )
@@ -90,6 +95,10 @@ class Code:
         name = f"%{self.fresh('slot')}"
         self.entry.append(f"  {name} = alloca {type}, align {alignment}")
         return Value(POINTER, name)
+
+    def field(self, structure: Value, types: Sequence[Type], position: int) -> Value:
+        """The address of one field of a structure of `types`."""
+        return self.let(POINTER, f"getelementptr {structure_of(types)}, {structure}, i64 0, i32 {position}")
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label}:")

@@ -15,19 +15,31 @@ from xtir.dialects.dtypes import dtype_of, find_dtype
 from xtir.dialects.locations import location_of
 from xtir.dialects.rewrite import free_values
 from xtir.errors import CompileError
-from xtir.lowering.llvm.code import I32, I64, POINTER, VOID, Code, Type, Value, constant, llvm_type
+from xtir.lowering.llvm.code import (
+    I32,
+    I64,
+    POINTER,
+    VOID,
+    Code,
+    Type,
+    Value,
+    constant,
+    llvm_type,
+    structure_of,
+)
+from xtir.lowering.llvm.unrolling import is_edge_tile, unrolled_trips
 from xtir.lowering.llvm.values import compute, constant_value
-from xtir.lowering.to_scf import ALIGNMENT, UNROLL
+from xtir.lowering.to_scf import ALIGNMENT
 
 if TYPE_CHECKING:
     from xtir.lowering.llvm.module import KernelWriter
 
-# A loop is unrolled only if that gives at most this many ops.
-_MAX_UNROLLED = 4096
+# LLVM cuts long names short, and then finds them defined twice.
+_MAX_HINT = 32
 
 
 class FunctionWriter:
-    """Writes a function that returns 0, or the number of a failure. Its buffers never alias where one is written."""
+    """Writes a function that returns 0, or the number of a failure. A written buffer aliases no other."""
 
     def __init__(self, kernel: KernelWriter, arguments: Sequence[SSAValue]) -> None:
         self.kernel = kernel
@@ -98,9 +110,9 @@ class FunctionWriter:
                 self._leave_unless(args[0], self.kernel.failure(op.msg.data, op))
             case memref.AllocaOp() | memref.AllocOp() if len(op.memref.type.get_shape()) == 1:
                 self.values[op.memref] = self._allocate(op, args)
-            case memref.DeallocOp() if op.memref.owner in self.slots:
+            case memref.DeallocOp() if isinstance(source := op.memref.owner, memref.AllocOp):
                 code.call(VOID, "xtir_free", args[0])
-                code.do(f"store ptr null, {self.slots[op.memref.owner]}")  # pyright: ignore[reportArgumentType]
+                code.do(f"store ptr null, {self.slots[source]}")
             case _ if any(isinstance(operand.type, MemRefType) for operand in op.operands):
                 return self._access(op, args)
             case _:
@@ -112,16 +124,16 @@ class FunctionWriter:
 
     def _loop(self, op: scf.ForOp, args: list[Value]) -> None:
         body = op.body.block
-        if not _unrolls(op):
+        if (trips := unrolled_trips(op)) is None:
             self.write_loop(body, args[0], args[1])
             return
-        for number in _trips(op) or ():
+        for number in trips:
             self.values[body.args[0]] = constant(args[0].type, number)
             self.write_body(body)
 
     def write_loop(self, body: Block, start: Value, stop: Value) -> None:
         code, hint = self.code, body.args[0].name_hint or "i"
-        hint = hint if hint.isascii() and hint.isidentifier() else "i"
+        hint = hint[:_MAX_HINT] if hint.isascii() and hint.isidentifier() else "i"
         label, latch, done, current, following = (
             code.fresh(hint + part) for part in (".loop", ".latch", ".done", "", ".next")
         )
@@ -134,9 +146,9 @@ class FunctionWriter:
         code.do(f"br label %{latch}")
         code.start(latch)
         code.do(f"%{following} = add nsw {start.type} %{current}, 1")
-        code.do(
-            f"br {code.compare('slt', Value(start.type, f'%{following}'), stop)}, label %{label}, label %{done}"
-        )
+        again = code.compare("slt", Value(start.type, f"%{following}"), stop)
+        hints = f", !llvm.loop {self.kernel.module.no_runtime_unrolling()}" if is_edge_tile(body) else ""
+        code.do(f"br {again}, label %{label}, label %{done}{hints}")
         code.start(done)
 
     def _branch(self, op: scf.IfOp, condition: Value) -> None:
@@ -163,22 +175,24 @@ class FunctionWriter:
             if value in inner and not isinstance(value.owner, arith.ConstantOp)
         ]
         task = self.kernel.task(op, captured)
-        code, layout = self.code, f"{{{', '.join(str(llvm_type(value.type)) for value in captured)}}}"
-        closure = self.slots.get(op) or self.slots.setdefault(op, code.slot(layout, ALIGNMENT))
+        code, types = self.code, [llvm_type(value.type) for value in captured]
+        closure = self._slot(op, structure_of(types))
         for n, value in enumerate(captured):
-            code.do(
-                f"store {self._value(value)}, {code.let(POINTER, f'getelementptr {layout}, {closure}, i64 0, i32 {n}')}, align 1"
-            )
+            code.do(f"store {self._value(value)}, {code.field(closure, types, n)}, align 1")
         status = code.call(I32, "xtir_parallel_for", Value(POINTER, task), closure, args[0], args[1])
         self._leave_unless(code.compare("eq", status, 0), status.name)
+
+    def _slot(self, op: Operation, type: str) -> Value:
+        """Stack space for `op`, which all its unrolled copies share."""
+        if op not in self.slots:
+            self.slots[op] = self.code.slot(type, ALIGNMENT)
+        return self.slots[op]
 
     def _allocate(self, op: memref.AllocOp | memref.AllocaOp, args: list[Value]) -> Value:
         code, type = self.code, op.memref.type
         size = dtype_of(type.element_type).bytes
         if isinstance(op, memref.AllocaOp):
-            return self.slots.get(op) or self.slots.setdefault(
-                op, code.slot(f"[{type.element_count() * size} x i8]", ALIGNMENT)
-            )
+            return self._slot(op, f"[{type.element_count() * size} x i8]")
         if op not in self.slots:
             # Remembered, so that a failure can free it.
             self.slots[op] = code.slot("ptr")
@@ -199,10 +213,9 @@ class FunctionWriter:
     def _access(self, op: Operation, args: list[Value]) -> bool:
         code = self.code
         plain_store = isinstance(op, memref.StoreOp | vector.StoreOp)
-        buffer, (base, start, *rest) = (
-            op.operands[plain_store],
-            [*args[plain_store:], *args[:1] * (len(args) < 2)],
-        )
+        if len(args) < 2 + plain_store:
+            return False
+        buffer, (base, start, *rest) = op.operands[plain_store], args[plain_store:]
         if not isinstance(buffer.type, MemRefType) or buffer.type.get_num_dims() != 1:
             return False
         element = llvm_type(buffer.type.element_type)
@@ -235,26 +248,3 @@ class FunctionWriter:
             )
         else:
             self.code.call(VOID, name, values, address, constant(I32, 1), mask)
-
-
-def _trips(op: scf.ForOp) -> range | None:
-    start, stop = constant_of(op.lb), constant_of(op.ub)
-    return range(start, stop) if isinstance(start, int) and isinstance(stop, int) else None
-
-
-def _unrolls(op: Operation) -> bool:
-    return (
-        isinstance(op, scf.ForOp)
-        and UNROLL in op.attributes
-        and (trips := _trips(op)) is not None
-        and len(trips) * _body_size(op) <= _MAX_UNROLLED
-    )
-
-
-def _body_size(op: Operation) -> int:
-    total = 1
-    for child in (child for region in op.regions for child in region.ops):
-        size = _body_size(child)
-        trips = _trips(child) if isinstance(child, scf.ForOp) and UNROLL in child.attributes else None
-        total += size * len(trips) if trips and size * len(trips) <= _MAX_UNROLLED else size
-    return total

@@ -24,6 +24,7 @@ class LlvmModule:
         self.kernels: dict[str, KernelWriter] = {}
         self.declarations: dict[str, str] = {}
         self._definitions: list[str] = []
+        self._metadata: list[str] = []
 
     def define(self, code: Code, name: str, parameters: Sequence[str], internal: bool) -> str:
         """Add a function that returns a status. Returns how to refer to it."""
@@ -31,17 +32,24 @@ class LlvmModule:
         self._definitions.append("\n".join([head, "entry:", *code.entry, *code.lines, "}"]))
         return f"@{name}"
 
+    def no_runtime_unrolling(self) -> str:
+        """The metadata that says so of one loop."""
+        name = f"!{len(self._metadata)}"
+        self._metadata.append(f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.runtime.disable"}}}}')
+        return name
+
     @property
     def text(self) -> str:
         bits = self.target.vector_bytes * 8
         attributes = (
             f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}'
         )
-        return "\n\n".join([*self._definitions, "\n".join([*self.declarations.values(), attributes])]) + "\n"
+        footer = "\n".join([*self.declarations.values(), attributes, *self._metadata])
+        return "\n\n".join([*self._definitions, footer]) + "\n"
 
 
 class KernelWriter:
-    """`symbol` takes an array of 8-byte slots, one for each argument. A status of `n` means `failures[n - 1]`."""
+    """`symbol` takes an array of 8-byte slots, one an argument. A status of `n` means `failures[n - 1]`."""
 
     def __init__(self, module: LlvmModule, source: func.FuncOp) -> None:
         self.module = module
@@ -93,7 +101,7 @@ class KernelWriter:
         return self.module.define(code, name, parameters, internal)
 
     def task(self, loop: scf.ParallelOp, captured: Sequence[SSAValue]) -> str:
-        """The function that runs a range of the loop's iterations, given a structure of the `captured` values."""
+        """The function that runs a range of the loop's iterations, given a structure of `captured`."""
         if loop in self._tasks:
             return self._tasks[loop]
         name = f"{self._name}.task{len(self._tasks)}"
@@ -105,11 +113,7 @@ class KernelWriter:
         body = writer.finish(f"{name}.body")
 
         code, types = Code(self.module.declarations), [llvm_type(value.type) for value in captured]
-        layout = f"{{{', '.join(map(str, types))}}}"
-        fields = [
-            code.let(POINTER, f"getelementptr {layout}, ptr %closure, i64 0, i32 {n}")
-            for n in range(len(types))
-        ]
+        fields = [code.field(Value(POINTER, "%closure"), types, n) for n in range(len(types))]
         values = [code.let(type, f"load {type}, {field}, align 1") for type, field in zip(types, fields)]
         return self._forward(
             code, body, [*values, *bounds], name, ["ptr %closure", *map(str, bounds)], internal=True

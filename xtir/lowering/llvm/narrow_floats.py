@@ -53,7 +53,7 @@ def _drop_bits(code: Code, word: Value, count: int) -> Value:
 
 
 def _round_to_odd(code: Code, value: Value) -> Value:
-    """A float32 whose last bit says whether any were lost, so that rounding it again is as good as rounding once."""
+    """A float32 whose last bit says whether any were lost, so that a second rounding does no harm."""
     nearest = code.cast("fptrunc", value, "float")
     back = code.cast("fpext", nearest, "double")
     too_far = code.compare("ogt", code.intrinsic("fabs", back), code.intrinsic("fabs", value))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation
 
-from xtir.dialects.arithmetic import FLOAT_BINARY, FLOAT_UNARY, constant_of, predicate_of
+from xtir.dialects.arithmetic import constant_of, predicate_of
 from xtir.dialects.dtypes import INDEX, dtype_of, scalar_type
 from xtir.lowering.llvm.code import I1, Code, Type, Value, constant, llvm_type, vector_constant
 from xtir.lowering.llvm.narrow_floats import narrow, widen
@@ -17,6 +18,7 @@ from xtir.target import Target
 
 
 def _pairs(text: str) -> dict[str, str]:
+    """From words such as `addi:add`, or `sqrt` where MLIR and LLVM agree."""
     return {word.split(":")[0]: word.split(":")[-1] for word in text.split()}
 
 
@@ -26,17 +28,28 @@ _INSTRUCTIONS = _pairs(
 )
 _CASTS = _pairs("extsi:sext extui:zext trunci:trunc sitofp uitofp fptosi fptoui bitcast")
 _INTRINSICS = _pairs(
-    "minsi:smin maxsi:smax minui:umin maxui:umax ctpop absf:fabs sqrt floor ceil trunc round roundeven:nearbyint copysign fma"
+    "minsi:smin maxsi:smax minui:umin maxui:umax ctpop absf:fabs sqrt floor ceil trunc round "
+    "roundeven:nearbyint copysign fma"
 )
 _REDUCTIONS = _pairs(
     "add mul and or xor minsi:smin maxsi:smax minui:umin maxui:umax minimumf:fminimum maximumf:fmaximum"
 )
+_LIBRARY = _pairs(
+    "powf:pow atan2 cbrt exp exp2 expm1 log log2 log10 log1p erf "
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+)
+
+
+def is_library_call(op: Operation) -> bool:
+    """Whether `op` becomes a call of the C library, one for each lane."""
+    return op.name.removeprefix("math.") in _LIBRARY
 
 
 def constant_value(op: arith.ConstantOp) -> Value:
     type = op.result.type
     if isinstance(op.value, DenseIntOrFPElementsAttr):
-        return vector_constant(llvm_type(type).element, [_held_as(n, type) for n in op.value.get_values()])  # pyright: ignore
+        dense: Any = op.value
+        return vector_constant(llvm_type(type).element, [_held_as(n, type) for n in dense.get_values()])
     number = constant_of(op.result)
     assert number is not None
     return constant(llvm_type(type), _held_as(number, type))
@@ -93,8 +106,7 @@ def compute(code: Code, op: Operation, args: Sequence[Value], target: Target) ->
         case "floordivsi" | "ceildivsi":
             return _rounded_division(code, *args, up=word == "ceildivsi")
         case _:
-            known = op.name in FLOAT_UNARY | FLOAT_BINARY
-            return _library_call(code, "pow" if word == "powf" else word, args) if known else None
+            return _library_call(code, _LIBRARY[word], args) if is_library_call(op) else None
 
 
 def convert_float(code: Code, value: Value, source: Attribute, result: Attribute, target: Target) -> Value:

@@ -1,0 +1,52 @@
+"""Which of the loops that are marked for it are unrolled."""
+
+from __future__ import annotations
+
+from xdsl.dialects import scf, vector
+from xdsl.ir import Block, Operation
+
+from xtir.dialects import vector_ops
+from xtir.dialects.arithmetic import constant_of
+from xtir.dialects.dtypes import lanes_of
+from xtir.dialects.rewrite import descendants
+from xtir.lowering.llvm.values import is_library_call
+from xtir.lowering.to_scf import UNROLL
+
+# LLVM takes about a second over this many instructions in a row.
+_MAX_INSTRUCTIONS = 4096
+_LANES_PER_INSTRUCTION = 8
+# A loop that stays a loop is analysed, and may be vectorized, once for each copy.
+_LOOP_COST = 64
+
+
+def unrolled_trips(loop: scf.ForOp) -> range | None:
+    """The values of the loop's variable, if it is to be unrolled."""
+    return _trips(loop, _body_cost(loop)) if UNROLL in loop.attributes else None
+
+
+def is_edge_tile(body: Block) -> bool:
+    """Whether a loop's body has vectors under masks or branches. Unrolled, that only gets longer."""
+    ops = [op for top in body.ops for op in descendants(top)]
+    guarded = any(isinstance(op, scf.IfOp | vector.MaskedLoadOp | vector.MaskedStoreOp) for op in ops)
+    return guarded and any(op.dialect_name() == "vector" for op in ops)
+
+
+def _trips(loop: scf.ForOp, body_cost: int) -> range | None:
+    start, stop = constant_of(loop.lb), constant_of(loop.ub)
+    if UNROLL in loop.attributes and isinstance(start, int) and isinstance(stop, int):
+        return range(start, stop) if (stop - start) * body_cost <= _MAX_INSTRUCTIONS else None
+    return None
+
+
+def _body_cost(op: Operation) -> int:
+    return sum(_cost(child) for region in op.regions for body in region.blocks for child in body.ops)
+
+
+def _cost(op: Operation) -> int:
+    if isinstance(op, scf.ForOp):
+        body = _body_cost(op)
+        trips = _trips(op, body)
+        return body + _LOOP_COST if trips is None else body * len(trips)
+    lanes = max((lanes_of(value.type) or 1 for value in (*op.operands, *op.results)), default=1)
+    by_lane = is_library_call(op) or isinstance(op, vector_ops.GatherOp | vector_ops.ScatterOp)
+    return _body_cost(op) + (lanes if by_lane else -(-lanes // _LANES_PER_INSTRUCTION))
