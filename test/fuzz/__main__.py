@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from fuzz.campaign import run_campaign
+from fuzz.case import Settings
 from fuzz.moves import MOVES
 from fuzz.sabotage import CHECKS
 from fuzz.shrink import reproducer
@@ -14,7 +15,7 @@ from fuzz.shrink import reproducer
 def _primitives(text):
     if unknown := [name for name in text.split(",") if name not in MOVES]:
         raise argparse.ArgumentTypeError(f"no primitive is named {unknown[0]}; there are: {', '.join(MOVES)}")
-    return text.split(",")
+    return tuple(text.split(","))
 
 
 def main(argv=None):
@@ -27,6 +28,13 @@ def main(argv=None):
     parser.add_argument("-j", "--jobs", type=int, default=1, help="how many worker processes to use")
     parser.add_argument("--only", type=_primitives, metavar="NAME,...", help="use only these primitives")
     parser.add_argument("--without", choices=CHECKS, help="switch a legality check off, to see it missed")
+    parser.add_argument(
+        "--optimize",
+        type=float,
+        default=Settings.optimized_share,
+        metavar="SHARE",
+        help="the share of builds that LLVM optimises; the rest go straight to machine code",
+    )
     parser.add_argument("--max-failures", type=int, metavar="N", help="stop after this many")
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument(
@@ -47,10 +55,9 @@ def main(argv=None):
             (args.out / f"seed_{args.seed}_case_{finding.index}.py").write_text(script)
 
     print(f"seed {args.seed}", flush=True)
+    settings = Settings(args.seed, args.only, args.without, args.optimize)
     indices = range(args.first, args.first + args.count)
-    report = run_campaign(
-        args.seed, indices, args.jobs, args.only, args.without, args.max_failures, not args.no_shrink, found
-    )
+    report = run_campaign(settings, indices, args.jobs, args.max_failures, not args.no_shrink, found)
     print(report.table())
     print(f"seed {args.seed}: {report.summary()}")
     return 1 if report.findings else 0

@@ -56,10 +56,8 @@ class Report:
         )
 
 
-def run_campaign(
-    seed, indices, jobs=1, only=None, without=None, max_failures=None, shrinking=True, found=None
-):
-    """Run the cases `indices` of `seed`. `found` is told of each finding as soon as it is shrunk."""
+def run_campaign(settings, indices, jobs=1, max_failures=None, shrinking=True, found=None):
+    """Run the cases `indices`. `found` is told of each finding as soon as it is shrunk."""
     report, lock, stop, seen = Report(), threading.Lock(), threading.Event(), Counter()
     batches = defaultdict(list)
     for index in indices:
@@ -67,7 +65,7 @@ def run_campaign(
     queue = iter(batches.values())
 
     def run_case(worker, index):
-        outcome = worker.generate(seed, index, only)
+        outcome = worker.generate(settings, index)
         case, failure = outcome.case, outcome.failure
         with lock:
             report.add(index, outcome)
@@ -86,7 +84,7 @@ def run_campaign(
                 stop.set()
 
     def work():
-        with closing(Worker(without)) as worker:
+        with closing(Worker(settings.without)) as worker:
             for index in (index for batch in queue for index in batch):
                 if stop.is_set():
                     return

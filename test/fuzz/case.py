@@ -21,7 +21,19 @@ class Case:
     program: Program
     steps: tuple[Step, ...] = ()
     round_trips: bool = False
-    """Whether to print, parse and replay as well."""
+    """Whether to verify after each step, and to print, parse and replay as well."""
+    optimized: bool = True
+    """Whether LLVM optimises, which takes longer than all the rest together. xtir's lowering always runs."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    only: tuple[str, ...] | None = None
+    """The primitives to draw from, if not all."""
+    without: str | None = None
+    """A legality check to switch off."""
+    optimized_share: float = 0.1
 
 
 @dataclass(frozen=True)

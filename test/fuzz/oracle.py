@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fuzz.trial import expecting_no_error
 from xtir.dialects import tir
 from xtir.dialects.expr import const, var
 from xtir.dialects.rewrite import find_all, substitute
+from xtir.runtime import codegen
 from xtir.script import from_source
 
 _GUARD_BYTES = 256
@@ -34,25 +36,30 @@ class Reference:
                 self.runs.append((sizes, program.arguments(sizes), results))
 
 
-def check(reference, trial, round_trips):
+def check(reference, trial, case):
     """Raise a `FailureError` at the first difference. The interpreter goes first, so that blame is clear."""
     mod = trial.sch.mod
-    with expecting_no_error("verifying"):
-        mod.op.verify()
     runs = [_relaid(run, mod["main"], trial.layouts) for run in reference.runs]
     _compare("interpreted", partial(xtir.interpret, mod), runs)
     if not reference.program.false_marks and (backwards := _with_parallel_loops_reversed(mod)):
         _compare("interpreted with parallel loops reversed", partial(xtir.interpret, backwards), runs[:1])
-    if round_trips:
+    if case.round_trips:
         _check_round_trips(reference, trial, runs[:1])
     with expecting_no_error("build"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", xtir.CompileWarning)
-        kernel = xtir.build(mod)
+        kernel = _build(mod, case.optimized)
     for warning in caught:
         text = getattr(warning.message, "message", str(warning.message))
         if not reference.program.false_marks or any(f"loop {name} " in text for name in trial.marked):
             raise FailureError("warning", text)
     _compare("built", kernel, runs)
+
+
+def _build(mod, optimized):
+    """This verifies the IR too."""
+    emit = codegen.emit_object if optimized else codegen.emit_object_as_written
+    with mock.patch.object(codegen, "emit_object", emit):
+        return xtir.build(mod)
 
 
 def _with_parallel_loops_reversed(mod):

@@ -12,7 +12,7 @@ from fuzz.stages import random_program
 from fuzz.trial import Trial, expecting_no_error
 
 SCHEDULES_PER_PROGRAM = 5
-_ROUND_TRIP_SHARE = 0.08
+_ROUND_TRIP_SHARE = 0.04
 
 
 class Runner:
@@ -29,19 +29,24 @@ class Runner:
             if (reference := Reference(program)).runs:
                 return reference
 
-    def generate(self, seed, index, only):
+    def generate(self, settings, index):
         """The attempts of a new case, and its failure if it has one."""
-        rng, trial = random.Random(f"schedule {seed} {index}"), None
+        rng, trial = random.Random(f"schedule {settings.seed} {index}"), None
         try:
-            reference = self._reference(seed, index // SCHEDULES_PER_PROGRAM)
-            case = Case(reference.program, round_trips=rng.random() < _ROUND_TRIP_SHARE)
+            reference = self._reference(settings.seed, index // SCHEDULES_PER_PROGRAM)
+            case = Case(
+                reference.program,
+                (),
+                rng.random() < _ROUND_TRIP_SHARE,
+                rng.random() < settings.optimized_share,
+            )
             self._announce(case)
             with expecting_no_error("drawing a schedule"):
-                trial = Trial(reference.func)
-                for step in draw_steps(trial, rng, only):
+                trial = Trial(reference.func, case.round_trips)
+                for step in draw_steps(trial, rng, settings.only):
                     self._announce(case := replace(case, steps=(*case.steps, step)))
                     trial.take(step)
-            check(reference, trial, case.round_trips)
+            check(reference, trial, case)
         except FailureError as error:
             return trial.attempts if trial else [], error.failure
         return trial.attempts, None
@@ -51,10 +56,10 @@ class Runner:
         try:
             if (reference := Reference(case.program)).runs:
                 with expecting_no_error("drawing a schedule"):
-                    trial = Trial(reference.func)
+                    trial = Trial(reference.func, case.round_trips)
                 for step in case.steps:
                     trial.take(step)
-                check(reference, trial, case.round_trips)
+                check(reference, trial, case)
         except FailureError as error:
             return [], error.failure
         return [], None

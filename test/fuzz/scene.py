@@ -1,6 +1,6 @@
 """What a move sees of the schedule as it is now, and how it names loops and blocks in a step."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from fuzz.values import require
 from xtir.analysis.regions import block_regions
@@ -20,12 +20,16 @@ def loops_around(block):
     ]
 
 
+# A schedule never edits an op that it has handed out.
+_regions = lru_cache(maxsize=64)(block_regions)
+
+
 def reads(block):
-    return [claim.buffer for claim in block_regions(block)[0]]
+    return [claim.buffer for claim in _regions(block)[0]]
 
 
 def writes(block):
-    return [claim.buffer for claim in block_regions(block)[1]]
+    return [claim.buffer for claim in _regions(block)[1]]
 
 
 def is_temporary(buffer):

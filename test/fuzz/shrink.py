@@ -11,6 +11,8 @@ def _smaller(case):
         yield replace(case, steps=case.steps[:position] + case.steps[position + 1 :])
     if case.round_trips:
         yield replace(case, round_trips=False)
+    if not case.optimized:
+        yield replace(case, optimized=True)
     yield from (replace(case, program=program) for program in case.program.smaller())
 
 
@@ -78,6 +80,11 @@ for replay in (sch.trace.apply_to_schedule, lambda other: exec(str(sch.trace), {
     replay(other := xtir.Schedule(func))
     assert str(other.mod) == str(sch.mod)
 """
+_UNOPTIMIZED = """\
+from xtir.runtime import codegen
+
+codegen.emit_object = codegen.emit_object_as_written
+"""
 _REVERSED = """\
 from xtir.dialects import expr, rewrite, tir
 
@@ -97,6 +104,7 @@ def reproducer(case, failure, without=None):
     lenient = program.false_marks and failure.kind != "warning"
     checks = _WAYS.format(warnings="ignore" if lenient else "error")
     checks += _ROUND_TRIPS * case.round_trips + _REVERSED * ("reversed" in failure.kind)
+    checks += _UNOPTIMIZED * (not case.optimized)
     steps = "".join(f"with contextlib.suppress(xtir.ScheduleError):\n    {step}\n" for step in case.steps)
     script = _SCRIPT.format(
         heading=indent(heading, "# "), source=program.source(), steps=steps, checks=checks

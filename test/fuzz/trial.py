@@ -46,8 +46,8 @@ def _capture(*args, **kwargs):
 
 
 class Trial:
-    def __init__(self, func):
-        self.sch = xtir.Schedule(func, seed=0)
+    def __init__(self, func, verifying):
+        self.sch = xtir.Schedule(func, seed=0, debug_mask="all" if verifying else "none")
         self._root = self.sch.get_block("root")
         self.attempts = []
         self.layouts = []

@@ -54,8 +54,8 @@ class Worker:
         self.process.start()
         theirs.close()
 
-    def generate(self, seed, index, only=None):
-        return self._call("generate", seed, index, only)
+    def generate(self, settings, index):
+        return self._call("generate", settings, index)
 
     def repeat(self, case):
         return self._call("repeat", case)
