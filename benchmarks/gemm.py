@@ -17,7 +17,9 @@ import xtir  # noqa: E402
 
 
 def source_to_kernel_seconds() -> float:
-    """In a fresh process that has imported only the parser, so the rest of xtir and LLVM load on the clock."""
+    """In a fresh process that has imported only the parser, so the rest of xtir and LLVM load on
+    the clock.
+    """
     code = (
         f"import runpy, time; example = runpy.run_path({EXAMPLE!r}); start = time.perf_counter(); "
         "example['xtir'].build(example['schedule'](example['matmul'](1024)).mod); "

@@ -35,9 +35,8 @@ def ten_loops_and_a_write_cache() -> None:
 def main() -> int:
     milliseconds = min(timeit.repeat(ten_loops_and_a_write_cache, number=1, repeat=20)) * 1e3
     verdict = "ok" if milliseconds <= GOAL_MILLISECONDS else "MISSED"
-    print(
-        f"{'tiling a matmul, with a write cache':<38}{milliseconds:6.1f} ms  goal {GOAL_MILLISECONDS} ms  {verdict}"
-    )
+    label = "tiling a matmul, with a write cache"
+    print(f"{label:<38}{milliseconds:6.1f} ms  goal {GOAL_MILLISECONDS} ms  {verdict}")
     return int(milliseconds > GOAL_MILLISECONDS)
 
 

@@ -73,7 +73,9 @@ class Place:
         return node if node.is_linear else simplify(node, self.facts)
 
     def is_data(self, key: Any, level: float = 0) -> bool:
-        """Whether `key` is a computed or loaded value that can differ within one iteration of `level` axes."""
+        """Whether `key` is a computed or loaded value that can differ within one iteration of
+        `level` axes.
+        """
         return self.depths.get(key, 0) > level and key not in self.keys
 
     def levels_of(self, op: Operation) -> range:
@@ -153,7 +155,9 @@ def _digits(loop: tir.ForOp, value: Expr, span: Range, facts: Facts) -> tuple[li
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """One op's read or write. `buffer` is never a view, and `order` counts accesses in the order of the text."""
+    """One op's read or write. `buffer` is never a view, and `order` counts accesses in the order of
+    the text.
+    """
 
     op: Operation
     buffer: SSAValue
@@ -163,7 +167,9 @@ class Access:
     order: int
 
     def is_exact(self, level: int) -> bool:
-        """Whether the cells follow from the axes, and from what is fixed in one iteration of the first `level`."""
+        """Whether the cells follow from the axes, and from what is fixed in one iteration of the first
+        `level`.
+        """
         nodes = (*self.indices, self.place.domain)
         return not any(self.place.is_data(key, level) for node in nodes for key in node.variables)
 
@@ -176,7 +182,9 @@ def _top_place(op: Operation, scope: Operation | None) -> tuple[Place, list[Oper
 
 
 def place_of(op: Operation, scope: Operation | None = None) -> Place:
-    """Where `op` runs, from the top of `scope` (a block; by default the function), whose iterators stay as they are."""
+    """Where `op` runs, from the top of `scope` (a block; by default the function), whose iterators stay as
+    they are.
+    """
     place, path = _top_place(op, scope)
     for step in path:
         assert step.parent is not None

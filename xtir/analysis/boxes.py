@@ -21,7 +21,8 @@ def cells_box(found: Iterable[Access], outer: Place, is_fixed: Callable[[Any], b
 def image_box(
     point: Sequence[Expr], place: Place, outer: Place, is_fixed: Callable[[Any], bool]
 ) -> Scan | None:
-    """Exactly the values that `point` takes at `place` in one iteration of `outer`, or None if that needs isl.
+    """Exactly the values that `point` takes at `place` in one iteration of `outer`, or None if that needs
+    isl.
 
     `is_fixed` picks the variables that the result may use.
     """

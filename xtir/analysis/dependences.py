@@ -140,7 +140,9 @@ def find_ordered_conflict(a: Access, b: Access, level: int) -> Conflict | None:
 
 
 def clashing_pairs(found: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
-    """Ordered pairs on one buffer with a write among them; a write followed by a read makes the best example."""
+    """Ordered pairs on one buffer with a write among them; a write followed by a read makes the
+    best example.
+    """
     for group in by_buffer(found).values():
         writes = [access for access in group if access.write]
         reads = [access for access in group if not access.write]
@@ -166,9 +168,10 @@ def find_reversal(
 ) -> Conflict | None:
     """A dependence of `before` that runs backwards in `after`: the check behind every change of order.
 
-    The two lists hold the same ops, and the rewrite left the first `level` axes alone. An instance is the same
-    instance afterwards if its axes have the same values; for an access that was given other loops, `identity`
-    returns the expressions to compare instead. Only pairs in one iteration of `level_after` new axes count.
+    The two lists hold the same ops, and the rewrite left the first `level` axes alone. An instance is the
+    same instance afterwards if its axes have the same values; for an access that was given other loops,
+    `identity` returns the expressions to compare instead. Only pairs in one iteration of `level_after` new
+    axes count.
     """
     moved = {(access.op, access.buffer, access.write): access for access in after}
     for a, b in clashing_pairs(before):

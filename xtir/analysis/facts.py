@@ -61,6 +61,12 @@ class Facts:
                 facts = facts.entering(inner.parent)
         return facts
 
+    @staticmethod
+    def inside(body: Block) -> Facts:
+        """What holds throughout `body`."""
+        owner = body.parent_op()
+        return (Facts() if owner is None else Facts.at(owner)).entering(body)
+
     def entering(self, body: Block) -> Facts:
         """These facts, and those that hold inside `body` because of the op that owns it, or by assumption."""
         return self._entering_op(body).assuming(assumptions(body))
@@ -193,7 +199,9 @@ class Facts:
                 return EVERYTHING
 
     def _reductions(self, expr: Expr) -> Iterator[tuple[int, Expr]]:
-        """Pairs `(scale, rest)` with `scale * expr >= rest`, where `rest` lacks one of the atoms of `expr`."""
+        """Pairs `(scale, rest)` with `scale * expr >= rest`, where `rest` lacks one of the atoms
+        of `expr`.
+        """
         for atom, k in expr.terms.items():
             for fact in self.known if isinstance(atom, ex.Var) else (*self.known, *self.definitions(atom)):
                 if (j := fact.terms.get(atom, 0)) * k > 0:
@@ -262,7 +270,9 @@ def _type_interval(key: Any) -> Interval:
 
 
 def divide_terms(expr: Expr, divisor: Expr) -> tuple[Expr, Expr]:
-    """`quotient, rest` with `expr == quotient * divisor + rest`, taking the terms that `divisor` plainly divides."""
+    """`quotient, rest` with `expr == quotient * divisor + rest`, taking the terms that `divisor` plainly
+    divides.
+    """
     quotient = ex.const(0)
     if not divisor.terms:
         return quotient, expr

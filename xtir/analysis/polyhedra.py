@@ -59,7 +59,9 @@ class Space:
         self._divisions: set[tuple[Expr, ...]] = set()
 
     def set(self, dims: Sequence[Any], condition: Cond) -> Any:
-        """The values of the variables `dims` for which some value of the other variables meets `condition`."""
+        """The values of the variables `dims` for which some value of the other variables
+        meets `condition`.
+        """
         full, others = self._full_set([ex.Var(key) for key in dims], condition)
         return full.project_out(isl().dim_type.set, len(dims), len(others))
 
@@ -69,12 +71,16 @@ class Space:
         return relation.move_dims(kind.in_, 0, kind.out, 0, len(inputs))
 
     def background(self, dims: int = 0) -> Any:
-        """The set of `dims` free variables and of every parameter so far, under what the facts say of them."""
+        """The set of `dims` free variables and of every parameter so far, under what the facts say
+        of them.
+        """
         known = [atom for atom in self._names if all(map(self.is_parameter, atom.variables))]
         return self._full_set((), ex.TRUE, known)[0].add_dims(isl().dim_type.set, dims)
 
     def extremes(self, points: Any, dims: Sequence[Any], expr: Expr) -> tuple[int | None, int | None]:
-        """The least and the greatest value of `expr` on a set, over all parameters; None where there is none."""
+        """The least and the greatest value of `expr` on a set, over all parameters; None where there
+        is none.
+        """
         kind, result = isl().dim_type, ("value",)
         graph = self.set([*dims, result], ex.var(result).eq(expr)).intersect(points.add_dims(kind.set, 1))
         graph = graph.move_dims(kind.set, 0, kind.param, 0, graph.dim(kind.param))
@@ -102,8 +108,8 @@ class Space:
         cases = math.prod(map(_cases, (condition, *lemmas)))
         if len(self._used) > _MAX_VARIABLES or len(self._divisions) > _MAX_DIVISIONS or cases > _MAX_CASES:
             raise TooComplex(
-                f"the question has {len(self._used)} variables, {len(self._divisions)} divisions and {cases} cases; "
-                f"the limits are {_MAX_VARIABLES}, {_MAX_DIVISIONS} and {_MAX_CASES}"
+                f"the question has {len(self._used)} variables, {len(self._divisions)} divisions and "
+                f"{cases} cases; the limits are {_MAX_VARIABLES}, {_MAX_DIVISIONS} and {_MAX_CASES}"
             )
         parameters = ", ".join(self.name(atom) for atom in rest if atom not in others)
         variables = ", ".join(map(self.name, (*dims, *others)))

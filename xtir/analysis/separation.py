@@ -60,7 +60,8 @@ def forced_equal(
         count = len(equal), len(pending)
         for x, y in pending:
             if not (
-                x == y and all(map(is_equal, x.terms)) or _compare_digits(x, y, left, right, is_equal, equal)
+                (x == y and all(map(is_equal, x.terms)))
+                or _compare_digits(x, y, left, right, is_equal, equal)
             ):
                 return None
         for atom in list(equal):

@@ -82,8 +82,8 @@ def emit_scan(
         point.append(side.start + var(loop.var) * side.step)
     place = nest(loops, place)
     body = place if isinstance(place, Block) else place.parent
-    assert body is not None and (owner := body.parent_op()) is not None
-    return place, point, simplify(found.guard_at(point), Facts.at(owner).entering(body))
+    assert body is not None
+    return place, point, simplify(found.guard_at(point), Facts.inside(body))
 
 
 def add_block(
@@ -117,7 +117,9 @@ def prune(body: Block) -> None:
 
 
 def tidy_expressions(root: Operation) -> None:
-    """Put digits back together, as `f // 4 * 4 + f % 4`. Ranges are not used, so loops of extent 1 stay in use."""
+    """Put digits back together, as `f // 4 * 4 + f % 4`. Ranges are not used, so loops of extent 1 stay in
+    use.
+    """
     for op in descendants(root):
         if isinstance(op, tir.ExprOp) and any(
             isinstance(part, ex.Mod) for node in op.exprs for part in node.walk()

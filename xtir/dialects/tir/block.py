@@ -50,7 +50,7 @@ class BufferRegion(NamedTuple):
 class BlockOp(ExprOp):
     """Runs its body once, if the predicate holds, with each iterator at its binding.
 
-    tir.block "C" (%vi: spatial[128] = %i_0 * 10 + %i_1, %vk: reduce[1 to 64] = %k) where %i_0 * 10 + %i_1 < 128 {
+    tir.block "C" (%vi: spatial[9] = %i * 4 + %j, %vk: reduce[1 to 64] = %k) where %i * 4 + %j < 9 {
       tir.init { ... }
       ...
     }

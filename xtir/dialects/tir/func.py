@@ -78,7 +78,7 @@ class Buffer:
 class FuncOp(IRDLOperation):
     """A kernel. Sizes in angle brackets are not passed: they come from the arguments' shapes and strides.
 
-    tir.func @scale<%n: i32, %s: i32>(%A: memref<?x4xf32> shape [%n, 4] strides [%s, 1], %k: i8 unsigned) { ... }
+    tir.func @f<%n: i32, %s: i32>(%A: memref<?x4xf32> shape [%n, 4] strides [%s, 1], %k: i8 unsigned) { ... }
 
     The body's arguments are the parameters and then the sizes.
     """
@@ -266,7 +266,8 @@ def buffer_of(value: SSAValue) -> Buffer:
     """The description of a value of memref type."""
     if isinstance(owner := value.owner, AllocOp | ViewOp):
         return Buffer(value, owner.name_hint, owner.shape)
-    assert isinstance(value, BlockArgument) and isinstance(func := value.block.parent_op(), FuncOp)
+    func = owner.parent_op()
+    assert isinstance(value, BlockArgument) and isinstance(func, FuncOp)
     buffer = func.argument(value.index)
     assert isinstance(buffer, Buffer)
     return buffer

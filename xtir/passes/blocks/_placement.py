@@ -135,9 +135,9 @@ class Placement:
     def pointwise(
         self, own: Sequence[Access], theirs: Sequence[Access]
     ) -> tuple[Scan, list[int], Cond] | None:
-        """The usual case, without isl: each instance touches the one cell that some of its iterators name, and
-        `theirs` visit a box in each iteration. Gives the instances that touch this box, where each index is
-        among the iterators, and the condition for being an instance at all.
+        """The usual case, without isl: each instance touches the one cell that some of its iterators name,
+        and `theirs` visit a box in each iteration. Gives the instances that touch this box, where each index
+        is among the iterators, and the condition for being an instance at all.
         """
         bindings = [self.source.bindings[value] for value in self.block.vars]
         shapes = {(access.buffer, access.indices) for access in own}
@@ -165,9 +165,11 @@ class Placement:
         needs_check: Callable[[Access, Access], bool],
         repeats: bool,
     ) -> None:
-        """Run the instances `found` at `place`. Refuses if a dependence among the pairs that `needs_check` picks is reversed.
+        """Run the instances `found` at `place`. Refuses if a dependence among the pairs that `needs_check`
+        picks is reversed.
 
-        With `repeats`, an instance may run in several iterations, and the block's own order counts within each.
+        With `repeats`, an instance may run in several iterations, and the block's own order counts within
+        each.
         """
         block, old_body = self.block, body_of(self.block)
         with keeping_loop_kinds(self.action, self.loop, block):

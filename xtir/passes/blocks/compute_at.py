@@ -71,7 +71,9 @@ def _needed(placement: Placement, own: list[Access], readers: list[Access]) -> S
 
 
 def _may_compute_more(placement: Placement, own: list[Access]) -> bool:
-    """Whether any instance could run in any iteration: each has a cell of its own, and its inputs are settled."""
+    """Whether any instance could run in any iteration: each has a cell of its own, and its inputs are
+    settled.
+    """
     settled = all(
         other.order < own[0].order and not other.place.shared_depth(placement.source)
         for other in placement.others

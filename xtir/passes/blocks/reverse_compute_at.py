@@ -20,11 +20,13 @@ from xtir.passes.primitive import primitive
 def reverse_compute_at(
     block: tir.BlockOp, loop: tir.ForOp, preserve_unit_loops: bool = False, index: int = -1
 ) -> None:
-    """Move a consumer under a loop. Each instance runs once, in the first iteration that leaves its inputs final.
+    """Move a consumer under a loop. Each instance runs once, in the first iteration that leaves its inputs
+    final.
 
         for i_0, i_1 in T.grid(4, 32): P[...] = ...           for i_0 in range(4):
         for i in range(128): Y[i] = P[i] + 1           ->         for i_1 in range(32): P[...] = ...
-                                                                  for ax0 in range(32): Y[i_0 * 32 + ax0] = ...
+                                                                  for ax0 in range(32): Y[i_0 * 32 + ax0] =
+                                                                  ...
 
     `index` is its place among the loop's statements: -1 is the last that will do, and -2 the first.
     """

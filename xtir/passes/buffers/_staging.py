@@ -39,7 +39,9 @@ def require_whole_buffer(buffer: SSAValue, block: tir.BlockOp, action: str) -> N
 
 
 def holders(block: tir.BlockOp, scope: tir.BlockOp, buffer: SSAValue) -> Iterator[Operation]:
-    """The statements that hold `block`, from the outermost in `scope` that can see `buffer` to the block itself."""
+    """The statements that hold `block`, from the outermost in `scope` that can see `buffer` to the block
+    itself.
+    """
     path = [block, *ancestors(block)]
     return (op for op in reversed(path[: path.index(scope)]) if is_visible(buffer, op))
 
@@ -148,7 +150,9 @@ def redirect(
 
 
 def retarget(op: Operation, old: SSAValue, new: SSAValue) -> None:
-    """Use `new`, a buffer of the same shape, in place of `old` in `op`. A view takes on its scope and dtype."""
+    """Use `new`, a buffer of the same shape, in place of `old` in `op`. A view takes on its scope
+    and dtype.
+    """
     if not isinstance(op, tir.ViewOp):
         op.operands = [new if operand is old else operand for operand in op.operands]
         return

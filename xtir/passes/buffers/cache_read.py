@@ -33,7 +33,8 @@ def cache_read(
     storage_scope: str,
     consumer_blocks: Sequence[tir.BlockOp] | None = None,
 ) -> tir.BlockOp:
-    """Copy what a block reads of a buffer to a new one, `BUFFER_SCOPE`, and read that. Returns the copying block.
+    """Copy what a block reads of a buffer to a new one, `BUFFER_SCOPE`, and read that. Returns the copying
+    block.
 
         for i in range(8):                  for ax0 in range(8): A_local[ax0] = A[ax0]
             B[i] = A[i] * 2         ->      for i in range(8): B[i] = A_local[i] * 2

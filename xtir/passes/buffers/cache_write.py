@@ -34,13 +34,15 @@ def cache_write(
     storage_scope: str,
     consumer_blocks: Sequence[tir.BlockOp] | None = None,
 ) -> tir.BlockOp:
-    """Make a block write a new buffer, `BUFFER_SCOPE`, and copy back just the cells written. Returns that copy.
+    """Make a block write a new buffer, `BUFFER_SCOPE`, and copy back just the cells written. Returns that
+    copy.
 
         for i in range(8):                  for i in range(8): B_local[2 * i] = A[i]
             B[2 * i] = A[i]         ->      for ax0 in range(8): B[2 * ax0] = B_local[2 * ax0]
 
-    The copy is made as late as the other uses of the buffer allow. Where the block reads earlier values, or may
-    leave a cell unwritten, a block `BUFFER_SCOPE_fill` first fills the cache. `consumer_blocks` read the cache too.
+    The copy is made as late as the other uses of the buffer allow. Where the block reads earlier values, or
+    may leave a cell unwritten, a block `BUFFER_SCOPE_fill` first fills the cache. `consumer_blocks` read the
+    cache too.
     """
     buffer = find_buffer(block, ("write", write_buffer_index))
     action = f'cache the writes of block "{block.name_hint}" to {tir.name_of(buffer)}'

@@ -43,8 +43,9 @@ def transform_layout(
         P = T.alloc_buffer((64, 128))      ->      P = T.alloc_buffer((8, 64, 16))
         P[k, j]                                    P[j // 16, k, j % 16]
 
-    No two cells may land on one, which `assume_injective_transform` takes on trust. The new shape may have cells
-    that none lands on. A block `BUFFER_pad` sets those to `pad_value`, if one is given and the buffer is written.
+    No two cells may land on one, which `assume_injective_transform` takes on trust. The new shape may have
+    cells that none lands on. A block `BUFFER_pad` sets those to `pad_value`, if one is given and the buffer
+    is written.
     """
     value = find_buffer(block, buffer)
     old = tir.buffer_of(value)

@@ -12,7 +12,8 @@ from xtir.passes.primitive import refusal
 
 
 def make_perfect(outer: tir.ForOp, inner: tir.ForOp, action: str) -> list[tir.ForOp]:
-    """Leave each loop from `outer` to `inner` the only op of the one before, or refuse. Returns them in order.
+    """Leave each loop from `outer` to `inner` the only op of the one before, or refuse. Returns them in
+    order.
 
     Guards, pure values, and loads of buffers that the nest does not write can move inwards.
     """

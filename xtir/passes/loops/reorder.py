@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from xtir.analysis.accesses import accesses, place_of
 from xtir.analysis.dependences import find_reversal
 from xtir.analysis.reducers import find_reductions
@@ -27,7 +29,7 @@ def reorder(*ordered_loops: tir.ForOp) -> None:
         if ordered_loops.count(loop) > 1:
             raise refusal(f"cannot reorder: loop {loop.name_hint} is named twice", loop)
     present = sorted(ordered_loops, key=lambda loop: len(list(ancestors(loop))))
-    for outer, inner in zip(present, present[1:]):
+    for outer, inner in pairwise(present):
         if not outer.is_ancestor(inner):
             note = Note(f"{outer.name_hint} is here", location_of(outer))
             raise refusal(

@@ -41,8 +41,8 @@ def split(
             ... i ...                         if i_0 * 32 + i_1 < 100: ... i_0 * 32 + i_1 ...
 
     The guard is left out where the factors divide the extent, or with `disable_predication`, which is the
-    caller's promise that they do. A parallel loop's kind goes to the outermost loop, a vectorized loop's to the
-    innermost, and an unrolled loop's to all.
+    caller's promise that they do. A parallel loop's kind goes to the outermost loop, a vectorized loop's to
+    the innermost, and an unrolled loop's to all.
     """
     action = f"split {loop.name_hint}"
     require_plain(loop, action)
@@ -81,9 +81,9 @@ def _extents(loop: tir.ForOp, factors: Sequence[int | None], facts: Facts, trust
     product = math.prod(factor for factor in given if factor is not None)
     if product > _MAX_ITERATIONS:
         raise refuse("their product does not fit in 64 bits")
-    if len(given) == len(factors) and not facts.proves(loop.extent <= product):
-        if not trusted or loop.extent.constant is not None:
-            reason = f"their product {product} {'may' if loop.extent.terms else 'does'} not cover the extent {loop.extent}"
-            raise refuse(reason, "make one factor None, and it is inferred")
+    symbolic = loop.extent.constant is None
+    if len(given) == len(factors) and not (facts.proves(loop.extent <= product) or (trusted and symbolic)):
+        reason = f"their product {product} {'may' if symbolic else 'does'} not cover the extent {loop.extent}"
+        raise refuse(reason, "make one factor None, and it is inferred")
     rest = simplify(ex.ceildiv(loop.extent, product), facts)
     return [rest if factor is None or factor == -1 else ex.const(factor) for factor in factors]

@@ -22,7 +22,8 @@ from xtir.passes.primitive import primitive, refusal
 
 @primitive
 def decompose_reduction(block: tir.BlockOp, loop: tir.ForOp) -> tir.BlockOp:
-    """Make a block's `init` a block of its own, `NAME_init`, just before a loop. The rest becomes `NAME_update`.
+    """Make a block's `init` a block of its own, `NAME_init`, just before a loop. The rest becomes
+    `NAME_update`.
 
         for i, k in T.grid(8, n):               for i_init in range(8):
             with T.init(): C[i] = 0     ->          if n > 0: C[i_init] = 0
@@ -118,7 +119,9 @@ def _path(loop: tir.ForOp, block: tir.BlockOp, action: str) -> tuple[list[tir.Fo
 def _init_loops(
     loops: Sequence[tir.ForOp], condition: Cond, bindings: Sequence[Expr], facts: Facts
 ) -> tuple[list[tir.ForOp], dict[SSAValue, Expr], Cond]:
-    """Copies of the loops, without those that `condition` pins to one value; what their variables become; the guard."""
+    """Copies of the loops, without those that `condition` pins to one value; what their variables become; the
+    guard.
+    """
     pinned = facts.assuming(condition)
     copies: list[tir.ForOp] = []
     values: dict[SSAValue, Expr] = {}
