@@ -43,10 +43,10 @@ from xtir.passes.primitive import primitive, refusal
 
 @primitive
 def decompose_padding(block: tir.BlockOp, loop: tir.ForOp) -> tir.BlockOp:
-    """Write a block's padding value first, in a block `NAME_pad_const` before a loop. The block keeps the rest.
+    """Write a block's padding first, in a block `NAME_pad_const` before a loop. The block keeps the rest.
 
-        for i in range(10):                                        for i in range(10): P[i] = 0
-            P[i] = T.if_then_else(1 <= i < 9, A[i - 1], 0)    ->   for i in range(8): P[i + 1] = A[i]
+        for i in range(10):                                       for i in range(10): P[i] = 0
+            P[i] = T.if_then_else(1 <= i < 9, A[i - 1], 0)   ->   for i in range(8): P[i + 1] = A[i]
 
     The block's one store must choose, by its iterators, between some value and one that reads no memory.
     Where the loop still needs what a cell held, as in an update in place, only the padding is filled.
@@ -151,7 +151,7 @@ def _take_arm(choice: Operation, arm: int) -> None:
 def _find_clash(
     write: Access, found: list[Access], level: int, padding: _Padding, padding_only: bool
 ) -> Conflict | None:
-    """An access that comes before an instance of `write`, and would be harmed if that one's fill came first."""
+    """An access before an instance of `write` that would be harmed if that one's fill came first."""
     inside = write.place.resolve(padding.inside)
     for other in found:
         if other.buffer is not write.buffer or (equal := equal_axes(other, write, level)) is None:

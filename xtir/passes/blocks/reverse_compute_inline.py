@@ -251,7 +251,8 @@ def _check_order(
 def _dissolve(holder: tir.IfOp) -> None:
     """Turn the guard into the producer's predicate, if the guarded code is all that the producer does."""
     owner, guard = holder.parent_op(), holder.condition
-    if isinstance(owner, tir.BlockOp) and all(op is holder or is_formula(op) for op in owner.body.ops):
+    alone = all(op is holder or is_formula(op) for op in body_of(holder).ops)
+    if alone and isinstance(owner, tir.BlockOp) and owner is not function_of(owner).root:
         outside = guard.substitute(dict(zip(owner.vars, owner.bindings)))
         if all(is_visible(key, owner) for key in outside.variables):
             owner.predicate &= outside

@@ -44,7 +44,7 @@ def main_write(block: tir.BlockOp, own: Sequence[Access]) -> Access | None:
 def find_difference(
     block: tir.BlockOp, write: Access, everything: Sequence[Access], level: int, depth: int
 ) -> Difference | None:
-    """A tile is one iteration of the first `depth` axes. Tiles in one iteration of the first `level` are compared."""
+    """Compares the tiles, iterations of the first `depth` axes, in one iteration of the first `level`."""
     inside = [a for a in everything if block.is_ancestor(a.op) and not block.is_ancestor(a.buffer.owner)]
     writes = [access for access in inside if access.write]
     for other in (access for access in writes if access.buffer is not write.buffer):
@@ -79,7 +79,7 @@ def _find_other_steps(
     for op in (op for outer in ops for op in outer.walk() if isinstance(op, tir.LoadOp)):
         return Difference("the block uses a value that is loaded anew in each tile", op)
     inverse = Inverse(write, level, is_fixed, Facts.at(write.op))
-    # What the cell does not tell, such as a reduce iterator, must come from loops that are alike in every tile.
+    # What the cell does not tell, such as a reduce iterator, must come from loops alike in every tile.
     steps = {key: None for key in place.keys[depth:] if not any(index.uses([key]) for index in write.indices)}
     for value in variables:
         if isinstance(value.owner, tir.AllocOp):
