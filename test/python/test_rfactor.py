@@ -56,6 +56,7 @@ def factor(source, part, factors=(None, 4), axis=0):
         ("Y[vi] or (X[vi, vk] and vi == 0)", "bool"),
         ("T.Select(Y[vi] < X[vi, vk], Y[vi], X[vi, vk])", "uint32"),
         ("T.Select(X[vi, vk] >= Y[vi], X[vi, vk], Y[vi])", "int16"),
+        ("T.if_then_else(X[vi, vk] < Y[vi], X[vi, vk], Y[vi])", "int8"),
     ],
 )
 def test_reducers(update, dtype):
@@ -202,6 +203,23 @@ def test_argmax_with_ties_by_position(test):
     inner = sch.split(sch.get_loops("Y")[1], [None, 4])[1]
     with refused(sch, "breaks ties by position"):
         sch.rfactor(inner, 0)
+
+
+def test_argmax_written_with_a_branch():
+    source = (
+        arg_reduction("").split("            where:")[0]
+        + """\
+            if X[vi, vk] > Best[vi]:
+                Best[vi] = X[vi, vk]
+                Where[vi] = vk
+"""
+    )
+    func, sch = factor(source, 0)
+    arguments = random_arguments(func)
+    arguments[0][0], arguments[0][1, ::4] = np.nan, np.nan
+    assert_same(func, sch, arguments)
+    with pytest.raises(xtir.ScheduleError, match="is not a reducer"):
+        factor(source.replace("Best[vi] = X[vi, vk]", "Best[vi] = X[vi, vk + 1]"), 0)
 
 
 @pytest.mark.parametrize(

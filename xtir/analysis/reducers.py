@@ -1,4 +1,4 @@
-"""Recognising updates that may be regrouped: sums, products, extremes, bitwise folds, and tuples such as argmax."""
+"""Recognising updates that may be regrouped: sums, products, extremes, bitwise folds, and argmax."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _extreme(type: Attribute, greatest: bool, unsigned: bool) -> int | float:
 def find_reductions(root: Operation, in_order: bool = False) -> dict[Operation, Reduction]:
     """The reduction that each load and store in `root` is a part of, for those that are.
 
-    With `in_order`, also those that may be regrouped but not reordered: an argmax whose ties go to what came first.
+    With `in_order`, also those that may be regrouped but not reordered, as an argmax whose first tie wins.
     """
     found: dict[tir.StoreOp, Reduction] = {}
     choosing: dict[Block, list[tir.StoreOp]] = {}

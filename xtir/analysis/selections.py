@@ -19,7 +19,7 @@ from xdsl.ir import SSAValue
 from xtir.dialects.arithmetic import Builder
 
 Formula = tuple[Any, ...]
-"""`("old", cell)`, `("new", cell)`, `("constant", 0 or 1)`, or an `arith` op or predicate and its operands."""
+"""`("old", cell)`, `("new", cell)`, `("constant", bit)`, or an `arith` op or predicate and its operands."""
 
 _State = tuple[int, ...]
 _OPS: dict[str, Callable[..., Any]] = {

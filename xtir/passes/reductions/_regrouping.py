@@ -77,6 +77,8 @@ class Regrouping:
         if loop in self._picking:
             raise self._refuse("it is not a reduce loop: its iterations update different cells", loop)
         self.folded = [other for other in self.loops if other is not loop and other not in self._picking]
+        if moving := next((other for other in self.folded if loop.start.uses([other.var])), None):
+            raise self._refuse(f"its start depends on the reduce loop {moving.name_hint}", loop)
         self.first: dict[SSAValue, Expr] = {}
         """The first value of each folded loop."""
         for other in self.folded:

@@ -21,6 +21,7 @@ from xtir.passes.legality import keeping_loop_kinds, require_visible, scope_of
 from xtir.passes.names import free_block_name, free_buffer_name, free_name
 from xtir.passes.nests import child_blocks, nest
 from xtir.passes.primitive import primitive, refusal
+from xtir.passes.reductions._branches import branches_to_selects
 from xtir.passes.reductions._regrouping import Regrouping, find_regrouping
 
 
@@ -46,6 +47,7 @@ def rfactor(loop: tir.ForOp, factor_axis: int) -> tir.BlockOp:
         names = ", ".join(f'"{block.name_hint}"' for block in blocks)
         raise refusal(f"cannot {action}: it must hold exactly one block, and holds {names or 'none'}", loop)
     (block,) = blocks
+    branches_to_selects(block)
     plan = find_regrouping(loop, block, action)
     for store in plan.stores:
         if not -(rank := len(store.indices)) - 1 <= factor_axis <= rank:

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from scheduling import assert_same, random_arguments, refused, start
+
+
+def matmul(update="C[vi, vj] + A[vi, vk] * B[vk, vj]", init="0", dtype="float32", sizes="5, 3, 6"):
+    init = f"with T.init():\n                C[vi, vj] = {init}" if init else ""
+    return f"""
+def main(a: T.handle, b: T.handle, c: T.handle):
+    m, n, p = {sizes}
+    A = T.match_buffer(a, (m, p), "{dtype}")
+    B = T.match_buffer(b, (p, n), "{dtype}")
+    C = T.match_buffer(c, (m, n), "{dtype}")
+    for i, j, k in T.grid(m, n, p):
+        with T.block("C"):
+            vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+            {init}
+            C[vi, vj] = {update}
+"""
+
+
+def test_a_matmul_needs_no_guard_afterwards():
+    func, sch = start(matmul())
+    loops = sch.get_loops("C")
+    sch.pad_einsum("C", [4, 4, 4])
+    assert [sch.get(loop).extent for loop in loops] == [8, 4, 8]
+    sch.split(loops[2], [None, 4])
+    for name in ("A_pad", "B_pad", "C_pad"):
+        sch.get_block(name)
+    assert " where " not in str(sch.mod) and "select" not in str(sch.mod)
+    assert_same(func, sch)
+
+
+def test_only_what_grows_is_copied():
+    func, sch = start(matmul())
+    before = str(sch.mod)
+    sch.pad_einsum("C", [5, 1, 3])
+    assert str(sch.mod) == before
+    sch.pad_einsum("C", [1, 2, 3])
+    assert "B_pad" in str(sch.mod) and "A_pad" not in str(sch.mod)
+    assert_same(func, sch)
+
+
+@pytest.mark.parametrize("init", ["2", None, "C[vi, vj] * 2"])
+def test_symbolic_and_empty(init):
+    func, sch = start(matmul(init=init, sizes="T.int32(), T.int32(), T.int32()"))
+    sch.pad_einsum("C", [4, 1, 4])
+    for m, n, p in [(5, 3, 6), (4, 2, 4), (3, 2, 0), (0, 2, 3)]:
+        assert_same(func, sch, m=m, n=n, p=p)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "C[vi, vj] + A[vi, vk] * B[0, vj]",
+        "C[vi, vj] - T.exp(A[vi, vk])",
+        "C[vi, vj] + A[vi, vk] / B[vk, vj]",
+        "T.max(C[vi, vj], -T.abs(A[vi, vk]) - 1)",
+        "C[vi, vj] * (A[vi, vk] + 5)",
+        "C[vi, vj] * 2 + A[vi, 5 - vk]",
+        "C[vi, vj] + A[vi, vk] + 1",
+    ],
+)
+def test_added_iterations_change_nothing(update):
+    func, sch = start(matmul(update, init="-9"))
+    sch.pad_einsum("C", [2, 2, 4])
+    arguments = random_arguments(func)
+    arguments[0][0] = 1
+    arguments[1][0, :2] = np.inf, np.nan
+    assert_same(func, sch, arguments)
+
+
+def test_one_buffer_read_in_two_ways():
+    func, sch = start(matmul("C[vi, vj] + A[vi, vk] * A[vj, vk]", dtype="uint8"))
+    sch.parallel(sch.get_loops("C")[0])
+    sch.pad_einsum("C", [2, 4, 4])
+    assert_same(func, sch)
+
+
+@pytest.mark.parametrize(
+    ("update", "padding", "reason"),
+    [
+        ("C[vi, vj] + 1", [2, 2], "it has 3 iterators, but padding has 2"),
+        ("C[vi, vj] + 1", [2, 0, 2], "must be from 1"),
+        ("C[vi, vj] + A[0, vj + vk // 2]", [1, 2, 1], "mixes several iterators"),
+        ("C[vi, vj] + C[0, vj]", [2, 1, 1], "accesses it at different indices"),
+        ("C[vi, vj] + T.if_then_else(vk > 0, A[vi, vk - 1], 0)", [1, 1, 4], "not run in every iteration"),
+        ("C[vi, vj] + A[vi, B[vk, vj]]", [1, 1, 4], "worked out inside the block"),
+    ],
+)
+def test_refusals(update, padding, reason):
+    _, sch = start(matmul(update, dtype="int32"))
+    with refused(sch, reason):
+        sch.pad_einsum("C", padding)
+
+
+def test_a_split_iterator_stays_outside():
+    func, sch = start(matmul())
+    sch.split(sch.get_loops("C")[0], [None, 2])
+    with refused(sch, "vi is not one whole loop"):
+        sch.pad_einsum("C", [4, 1, 1])
+    sch.pad_einsum("C", [1, 4, 4])
+    assert_same(func, sch)
