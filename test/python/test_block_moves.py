@@ -190,3 +190,26 @@ def f(A: T.Buffer((8,), "int32"), Y: T.Buffer((8,), "int32"), n: T.int32):
 """)
     with refused(sch, "may not run at all"):
         sch.reverse_compute_at("Y", "P.i")
+
+
+def test_a_producer_that_reuses_cells_stays_between_their_readers():
+    _, sch = start("""
+def f(A: T.Buffer((8,), "int32"), Y: T.Buffer((8,), "int32")):
+    P = T.alloc_buffer((2,), "int32")
+    for o, i in T.grid(2, 4):
+        with T.block("P"):
+            v = T.axis.spatial(8, o * 4 + i)
+            P[v % 2] = A[v]
+        with T.block("Y"):
+            v = T.axis.spatial(8, o * 4 + i)
+            Y[v] = P[v % 2]
+""")
+    with refused(sch, "writes cells of P again after they are read"):
+        sch.compute_at("P", "o")
+
+
+def test_loops_reorder_around_a_recomputed_producer():
+    func, sch = start(PIPELINE.format(n=7))
+    sch.compute_at("P", "Y.j")
+    sch.reorder("j", "i")
+    assert_same(func, sch)

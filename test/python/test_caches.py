@@ -137,3 +137,16 @@ def test_bad_layouts(index_map, reason):
     _, sch = start(matmul(4, 4, 4))
     with refused(sch, reason):
         sch.transform_layout("C", "B", index_map)
+
+
+@pytest.mark.parametrize("step", [("cache_write", "P", 0), ("cache_read", "Y", "P")])
+def test_a_cache_may_copy_cells_that_hold_nothing(step):
+    func, sch = start(stages(("P", 3, "P[A[v] % 8] = v"), ("Y", 3, "Y[v] = P[A[v] % 8]")))
+    sch.apply(*step, "local")
+    assert_same(func, sch)
+
+
+def test_a_copy_does_not_hide_a_read_of_nothing():
+    func, _ = start(stages(("Q", 8, "Q[v] = P[v]"), ("Y", 8, "Y[v] = Q[v]"), temporaries="PQ"))
+    with pytest.raises(xtir.KernelError, match=r"P\[0\] is read before it is written"):
+        xtir.interpret(func, *random_arguments(func))

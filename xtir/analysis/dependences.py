@@ -199,9 +199,7 @@ def find_reversal(
         reversed_now = new[1].precedes(new[0])
         if when == ex.FALSE or reversed_now == old[1].precedes(old[0]):
             continue
-        if conflict := find_conflict(
-            *old, when & reversed_now & same_instance if reversed_now != ex.FALSE else ex.FALSE
-        ):
+        if conflict := find_conflict(old[0], old[1], when & reversed_now & same_instance):
             return conflict
     return None
 

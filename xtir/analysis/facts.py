@@ -130,6 +130,14 @@ class Facts:
             low, high = self._atom_interval(atom)
             low, high = (max(low, -(others // k)), high) if k > 0 else (low, min(high, others // -k))
             self._narrow(atom, low, high)
+        # A factor that would make the fact false by being zero is not zero.
+        for factor in [f for atom in expr.terms if isinstance(atom, ex.Product) for f in atom.args]:
+            if self._plain_interval(factor).low == 0:
+                without = Expr(
+                    {a: k for a, k in expr.terms.items() if factor not in ex.factors_of(a)}, expr.offset
+                )
+                if self._plain_interval(without).high < 0:
+                    self._learn(factor - 1)
 
     def _narrow(self, atom: Atom, low: Any, high: Any) -> None:
         self.intervals[atom] = Interval(low, high)

@@ -132,7 +132,8 @@ class Space:
             return f"{self._expr(condition.expr)} {word} 0"
         if not condition.args:
             return "0 = 0" if condition == ex.TRUE else "0 = 1"
-        return f"({(' and ' if isinstance(condition, ex.And) else ' or ').join(map(self._cond, condition.args))})"
+        word = " and " if isinstance(condition, ex.And) else " or "
+        return f"({word.join(map(self._cond, condition.args))})"
 
     def _expr(self, expr: Expr) -> str:
         terms = (f" {'+' if k > 0 else '-'} {abs(k)}*{self._atom(atom)}" for atom, k in expr.terms.items())

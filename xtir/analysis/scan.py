@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from xtir.analysis.accesses import Place
 from xtir.analysis.polyhedra import Space, isl
@@ -14,7 +14,8 @@ from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.tir import Range
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True)
+class Side:
     """The coordinates `start + step * n` for `n` below `count`."""
 
     start: Expr

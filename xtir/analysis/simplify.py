@@ -55,7 +55,7 @@ def _apply_ranges(atom: Atom, facts: Facts) -> Expr:
         for smaller, larger in ((a, b), (b, a)):
             if facts.is_nonnegative(larger - smaller):
                 return smaller if isinstance(atom, ex.Min) else larger
-    elif isinstance(atom, ex.FloorDiv | ex.Mod) and (parts := _divide(*atom.args, facts)):
+    elif isinstance(atom, ex.FloorDiv | ex.Mod) and (parts := _divide(atom.args[0], atom.args[1], facts)):
         return parts[isinstance(atom, ex.Mod)]
     return atom.expr
 

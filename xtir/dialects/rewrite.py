@@ -105,7 +105,7 @@ def is_visible(value: SSAValue, op: Operation) -> bool:
 def free_values(op: Operation) -> list[SSAValue]:
     """The values from outside that `op`, or anything in it, uses."""
     ops = descendants(op)
-    own = {value for inner in ops for value in inner.results}
+    own: set[SSAValue] = {value for inner in ops for value in inner.results}
     own.update(
         arg for inner in ops for region in inner.regions for block in region.blocks for arg in block.args
     )

@@ -94,8 +94,8 @@ def _convert(value: Any, type: Any, lookup: Lookup) -> Any:
         return lookup(value, kinds)
     if isinstance(value, Expr) and value.constant is not None:
         value = value.constant
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    if to_python := getattr(value, "tolist", None):
+        value = to_python()
     for option in options:
         try:
             return _convert_one(value, option, lookup)
@@ -121,7 +121,7 @@ def _convert_one(value: Any, type: Any, lookup: Lookup) -> Any:
             value, numbers.Integral if type is int else numbers.Real
         ):
             raise _Mismatch
-        return type(value)
+        return (int if type is int else float)(typing.cast(Any, value))
     if type is bool and isinstance(value, int) and value in (0, 1):
         return bool(value)
     if not isinstance(value, origin or type):

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue, Use
 
 from xtir.analysis.interpreter import _memory
 from xtir.analysis.interpreter._numbers import represent, wrap
@@ -251,7 +251,13 @@ class _Translator:
         cells = self._names[buffer.value]
         if isinstance(buffer.value.owner, tir.AllocOp):
             value = self._define(op, f"{cells}.get({index})")
-            self._fail_if(f"{value} is None", _memory.unwritten, op, buffer, index)
+            error, shape = (
+                self._global(partial(_memory.unwritten, op, buffer)),
+                self._windows[buffer.value].shape,
+            )
+            self._line(f"if {value} is None: {value} = {error}({index}, {_tuple(shape)})")
+            if op.result.first_use is None or not all(map(_is_copy_to_temporary, op.result.uses)):
+                self._line(f"if type({value}) is {self._global(KernelError)}: raise {value}")
             return
         value = self._define(op, f"{cells}.item({index})")
         if buffer.dtype.kind == "float":
@@ -267,3 +273,14 @@ class _Translator:
             self._line(f"else: {cells}[{index}] = {value}")
         else:
             self._line(f"{cells}[{index}] = {value}")
+
+
+def _is_copy_to_temporary(use: Use) -> bool:
+    """A cache may copy cells that hold nothing. The error goes into the copy, for whatever really reads it."""
+    store = use.operation
+    if not isinstance(store, tir.StoreOp) or use.index != 1:
+        return False
+    owner = store.buffer.owner
+    while isinstance(owner, tir.ViewOp):
+        owner = owner.source.owner
+    return isinstance(owner, tir.AllocOp)

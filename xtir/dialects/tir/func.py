@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, IntegerAttr, MemRefType, StringAttr, i32, i64
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
@@ -72,6 +72,14 @@ class Buffer:
         for extent in reversed(self.shape):
             strides.insert(0, strides[0] * extent)
         return tuple(strides[1:])
+
+
+class _ParsedArgument(NamedTuple):
+    argument: Parser.Argument
+    name: str
+    unsigned: bool
+    shape: list[Expr]
+    strides: list[Expr]
 
 
 @irdl_op_definition
@@ -217,7 +225,7 @@ class FuncOp(IRDLOperation):
 
         exprs = syntax.ExprParser(parser, mention)
 
-        def parse_argument() -> tuple[Parser.Argument, str, bool, list[Expr], list[Expr]]:
+        def parse_argument() -> _ParsedArgument:
             argument, name = syntax.parse_definition(parser)
             type = syntax.parse_type(parser)
             shape = parse_shape(parser, type, exprs) if isinstance(type, MemRefType) else []
@@ -226,38 +234,31 @@ class FuncOp(IRDLOperation):
                 if isinstance(type, MemRefType) and parser.parse_optional_keyword("strides")
                 else []
             )
-            return (
-                argument.resolve(type),
-                name,
-                bool(parser.parse_optional_keyword("unsigned")),
-                shape,
-                strides,
-            )
+            unsigned = bool(parser.parse_optional_keyword("unsigned"))
+            return _ParsedArgument(argument.resolve(type), name, unsigned, shape, strides)
 
         name = parser.parse_symbol_name()
         sizes = parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parse_argument) or []
         found = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument) + sizes
-        positions = {entry[0].name.text: var(position) for position, entry in enumerate(found)}
+        positions = {entry.argument.name.text: var(position) for position, entry in enumerate(found)}
         for text, span in mentions.items():
             if text not in positions:
                 parser.raise_error(f"{text} is neither a parameter nor a size of this function", span)
         annotations = syntax.parse_annotations(parser)
 
-        def over_positions(column: int) -> ArrayAttr[ExprsAttr]:
-            return ArrayAttr(
-                [ExprsAttr(tuple(e.substitute(positions) for e in entry[column])) for entry in found]
-            )  # pyright: ignore
+        def over_positions(lists: Iterable[list[Expr]]) -> ArrayAttr[ExprsAttr]:
+            return ArrayAttr([ExprsAttr(tuple(e.substitute(positions) for e in exprs)) for exprs in lists])
 
         return cls.create(
-            regions=[Region(syntax.parse_body(parser, [entry[0] for entry in found]))],
+            regions=[Region(syntax.parse_body(parser, [entry.argument for entry in found]))],
             attributes=annotations,
             properties={
                 "sym_name": name,
                 "size_count": IntAttr(len(sizes)),
-                "arg_names": ArrayAttr([StringAttr(entry[1]) for entry in found]),
-                "arg_unsigned": ArrayAttr([IntegerAttr.from_bool(entry[2]) for entry in found]),
-                "arg_shapes": over_positions(3),
-                "arg_strides": over_positions(4),
+                "arg_names": ArrayAttr([StringAttr(entry.name) for entry in found]),
+                "arg_unsigned": ArrayAttr([IntegerAttr.from_bool(entry.unsigned) for entry in found]),
+                "arg_shapes": over_positions(entry.shape for entry in found),
+                "arg_strides": over_positions(entry.strides for entry in found),
             },
         )
 

@@ -81,12 +81,9 @@ class Placement:
 
     def instances(self, space: Space) -> Any:
         """All of the block's instances, as an exact set."""
-        stand_in = Access(
-            self.block, self.block.vars[0] if self.block.vars else self.loop.var, (), False, self.source, 0
-        )
-        instance = Instance(stand_in, "own", self.level)
+        own = {key: var(("own", key)) for key in self.source.keys[self.level :]}
         space.exact = True
-        found = space.set(self.dims, instance(self._instances()))
+        found = space.set(self.dims, self._instances().substitute(own))
         if not space.exact:
             raise self.refuse("the block's bindings or bounds are not affine")
         return found
@@ -109,8 +106,10 @@ class Placement:
         first, last = 0, len(statements)
         for other in self.others:
             holder = ancestor_in(body, other.op)
-            if holder in statements and any(
-                own.buffer is other.buffer and (own.write or other.write) for own in self.own
+            if (
+                holder is not None
+                and holder in statements
+                and any(own.buffer is other.buffer and (own.write or other.write) for own in self.own)
             ):
                 if other.order < self.own[0].order:
                     first = max(first, statements.index(holder) + 1)
@@ -228,6 +227,7 @@ def _within(a: Place, b: Place, level: int) -> bool:
 
 
 def _only_holds(op: Operation, block: tir.BlockOp) -> bool:
-    while op is not block and isinstance(op, tir.ForOp) and op.body.first_op is op.body.last_op is not None:
-        op = op.body.first_op
-    return op is block
+    if not isinstance(op, tir.ForOp):
+        return op is block
+    inner = op.body.first_op
+    return inner is not None and inner.next_op is None and _only_holds(inner, block)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from xtir.analysis.accesses import Access
-from xtir.analysis.dependences import Instance, clashing_pairs, find_ordered_conflict
+from xtir.analysis.dependences import Conflict, Instance, clashing_pairs, find_ordered_conflict
 from xtir.analysis.polyhedra import Space
-from xtir.analysis.privacy import is_private
+from xtir.analysis.privacy import is_covered, is_private
 from xtir.analysis.scan import Scan
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
@@ -107,9 +107,47 @@ def _require_replaceable(placement: Placement, buffer: Any) -> None:
                 raise placement.refuse(
                     f"another statement writes the same cells of {name}", other.op, *conflict.notes()
                 )
+    _require_final_values(
+        placement, writes, [a for a in placement.others if a.buffer is buffer and not a.write]
+    )
     shared = placement.source.axes[level - 1].op if level else None
     if isinstance(shared, tir.ForOp) and not is_private(buffer, shared):
         raise placement.refuse(f"{name} carries values from one iteration of {shared.name_hint} to the next")
+
+
+def _require_final_values(placement: Placement, writes: list[Access], readers: list[Access]) -> None:
+    """A reader will see the block's last value of a cell, so it may not have seen an earlier one."""
+    for write in writes:
+        for read in readers:
+            depth = write.place.shared_depth(read.place)
+            if depth > placement.level and not _recomputes_whole_cells(placement, write, depth):
+                _refuse_overwrite(placement, find_ordered_conflict(read, write, placement.level))
+
+
+def _refuse_overwrite(placement: Placement, conflict: Conflict | None) -> None:
+    if conflict is not None:
+        name = tir.name_of(conflict.first.access.buffer)
+        raise placement.refuse(
+            f"it writes cells of {name} again after they are read", None, *conflict.notes()
+        )
+
+
+def _recomputes_whole_cells(placement: Placement, write: Access, depth: int) -> bool:
+    """Whether each iteration of the first `depth` axes runs all of a cell's instances or none, from scratch."""
+    source, own = placement.source, [a for a in placement.own if a.buffer is write.buffer]
+    bindings = [source.bindings[value] for value in placement.block.vars]
+    if not set(write.indices) <= set(bindings) or any(access.indices != write.indices for access in own):
+        return False
+    choosing = {
+        *source.keys[placement.level : depth],
+        *(key for index in write.indices for key in index.variables),
+    }
+    folding = {key for binding in bindings if binding not in write.indices for key in binding.variables}
+    if folding & choosing or any(
+        part.uses(folding) and part.uses(choosing) for part in source.domain.conjuncts
+    ):
+        return False
+    return all(is_covered(read, [a for a in own if a.write], depth) for read in own if not read.write)
 
 
 def _require_closed(placement: Placement, space: Space, needed: Any) -> None:

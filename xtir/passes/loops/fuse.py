@@ -67,10 +67,6 @@ def fuse(*loops: tir.ForOp, preserve_unit_iters: bool = True) -> tir.ForOp:
     fused.set_kind(
         next((loop.kind for loop in loops if loop.kind != tir.LoopKind.SERIAL), tir.LoopKind.SERIAL)
     )
-    if (
-        is_concurrent(fused.kind)
-        and len({loop.kind for loop in loops}) > 1
-        and not independence_of(fused).holds
-    ):
+    if is_concurrent(fused.kind) and len(loops) > 1 and not independence_of(fused).holds:
         fused.set_kind(tir.LoopKind.SERIAL)
     return fused

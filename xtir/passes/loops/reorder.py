@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from xtir.analysis.accesses import accesses, place_of
+from xtir.analysis.accesses import accesses, by_buffer, place_of
 from xtir.analysis.dependences import find_reversal
+from xtir.analysis.privacy import is_private
 from xtir.analysis.reducers import find_reductions
 from xtir.dialects import tir
 from xtir.dialects.locations import location_of
@@ -51,10 +52,14 @@ def reorder(*ordered_loops: tir.ForOp) -> None:
                 )
 
     before, level = accesses(chain[0]), len(place_of(chain[0]).axes)
+    # What each iteration writes and reads back by itself does not tie it to the others.
+    shared = [buffer for buffer, own in by_buffer(before).items() if not is_private(buffer, chain[-1], own)]
+    before = [access for access in before if access.buffer in shared]
     with keeping_loop_kinds(action, *chain, around=False):
         place, statements = after(chain[0]), list(chain[-1].body.ops)
         for op in (*chain, *statements):
             op.detach()
         move(statements, nest(wanted, place))
-        if conflict := find_reversal(before, accesses(wanted[0]), level, find_reductions(wanted[0])):
+        conflict = find_reversal(before, accesses(wanted[0]), level, find_reductions(wanted[0]))
+        if conflict:
             raise order_refusal(action, conflict, "reorder")
