@@ -40,6 +40,8 @@ def iterators(sch):
         (lambda i, j, k: (k, j, i), "RSS"),
         (lambda i, j, k: (i * 6 + j, k), "SR"),
         (lambda i, j, k: (i // 4, k // 3, j, k % 3, i % 4), "SRSRS"),
+        (lambda i, j, k: ((i * 6 + j) // 4, (i * 6 + j) % 4, k), "SSR"),
+        (lambda i, j, k: (i + j, i + 2 * j, k), "SSR"),
         (lambda i, j, k: (0, i, 5 - j, k * 2 + 1), "SSSR"),
     ],
 )

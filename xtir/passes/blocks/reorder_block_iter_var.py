@@ -13,9 +13,9 @@ from xtir.passes.primitive import primitive, refusal
 def reorder_block_iter_var(block: tir.BlockOp, new_order: Sequence[int]) -> None:
     """Permute a block's iterators: `new_order[n]` is the present position of the one to put at `n`.
 
-        vi, vj, vk = T.axis.remap("SSR", [i, j, k])   ->   vk, vi, vj = T.axis.remap("RSS", [k, i, j])   # [2, 0, 1]
+        vi, vj, vk = T.axis.remap("SSR", [i, j, k])   ->   vk, vi, vj = T.axis.remap("RSS", [k, i, j])
 
-    The loops stay as they are.
+    That is the order `[2, 0, 1]`. The loops stay as they are.
     """
     iters = block.iters
     if sorted(new_order) != list(range(len(iters))):

@@ -19,6 +19,7 @@ from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.rewrite import body_of, descendants, erase, is_visible, move
+from xtir.passes.blocks._inversion import _Solver
 from xtir.passes.blocks._iterators import replace_iterators
 from xtir.passes.index_map import IndexMap
 from xtir.passes.legality import keeping_loop_kinds, order_refusal, scope_of
@@ -133,21 +134,20 @@ class _Layout:
     def inverse(self) -> list[Expr]:
         """The old iterators in terms of `dims`."""
         olds = [("old", n) for n in range(len(self.old))]
-        graph = is_at(self.index_map(*map(var, olds)))
+        results, facts = self.index_map(*map(var, olds)), self.inside.outside
+        for key, value in zip(olds, self.old):
+            facts = facts.with_alias(key, value, self.inside.facts)
+        # Digits give the expressions that a person would write; isl finds the others.
+        digits = _Solver(results, self.dims, facts, lambda key: False)
+        found = [value for key in olds if (value := digits.evaluate(var(key))) is not None]
+        if len(found) == len(olds):
+            return found
         real = self.inside.domain & ex.all_of(var(key).eq(value) for key, value in zip(olds, self.old))
-        intervals = map(self.inside.facts.interval, self.old)
-        box = ex.all_of(
-            sign * (var(key) - end) >= 0
-            for key, interval in zip(olds, intervals)
-            for sign, end in zip((1, -1), interval)
-            if abs(end) < 2**30
-        )
-        # The less that is assumed of the instances, the simpler the answer.
-        for known in (ex.TRUE, box, real):
+        for known in (ex.TRUE, real):
             space = Space(
                 self.inside.outside, lambda key: key not in self.inside.keys and self._is_fixed(key)
             )
-            relation = self._exact(space, space.map(self.dims, olds, graph & known))
+            relation = self._exact(space, space.map(self.dims, olds, is_at(results) & known))
             if relation.is_single_valued():
                 return self._read(space, relation)
         raise self.refuse("the map is not one to one")

@@ -34,8 +34,9 @@ def loop_partition(
             ...                   ->      for i1 in range(2, 66): ...
                                           for i2 in range(66, 128): ...
 
-    Without a None, what is left becomes one more loop. A symbolic extent may be less than the factors ask for; the
-    later loops are then short or empty. Each loop has its own copy of the blocks, named `BLOCK_LOOP`.
+    Without a None, what is left becomes one more loop. A symbolic extent may be less than the factors ask
+    for; the later loops are then short or empty. Each loop has its own copy of the blocks, named
+    `BLOCK_LOOP`.
     """
     action = f"partition {loop.name_hint}"
     require_plain(loop, action)

@@ -42,9 +42,9 @@ def merge(*loops: tir.ForOp) -> tir.ForOp:
         for i in range(8): C[i] = B[i] + 1                  B[i_m] = A[i_m] * 2
                                                             C[i_m] = B[i_m] + 1
 
-    Loops at one depth in sibling nests are joined with the loops around them. The bodies keep their order, and
-    that of a shorter loop is guarded. The new loop stands where the last one did, or further up if a statement in
-    between needs that. It has their kind if they agree and it may.
+    Loops at one depth in sibling nests are joined with the loops around them. The bodies keep their order,
+    and that of a shorter loop is guarded. The new loop stands where the last one did, or further up if a
+    statement in between needs that. It has their kind if they agree and it may.
     """
     if len(loops) < 2:
         raise refusal("merge needs at least two loops", loops[0] if loops else None)
@@ -124,9 +124,10 @@ def _place(
     @functools.cache
     def clash(first: Operation, second: Operation) -> Conflict | None:
         for a, b in itertools.product(found[first], found[second]):
-            if a.buffer is b.buffer and (a.write or b.write) and equal_axes(a, b, level) is not None:
-                if conflict := find_conflict(Instance(a, "a", level), Instance(b, "b", level), ex.TRUE):
-                    return conflict
+            if a.buffer is not b.buffer or not (a.write or b.write) or equal_axes(a, b, level) is None:
+                continue
+            if conflict := find_conflict(Instance(a, "a", level), Instance(b, "b", level), ex.TRUE):
+                return conflict
         return None
 
     obstacles: list[Conflict] = []
