@@ -144,7 +144,8 @@ def clashing_pairs(found: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
     best example.
     """
     for group in by_buffer(found).values():
-        writes = [access for access in group if access.write]
+        # The last write first, so that an update is shown rather than its `init`.
+        writes = [access for access in reversed(group) if access.write]
         reads = [access for access in group if not access.write]
         for firsts, seconds in ((writes, reads), (reads, writes), (writes, writes)):
             yield from ((a, b) for a in firsts for b in seconds)

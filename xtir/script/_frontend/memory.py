@@ -75,6 +75,9 @@ def _layout(cx: Scopes, shape: Any, dtype: Any, more: Sequence[Any], keywords: d
         raise unsupported("buffer_type")
     for key in ("align", "offset_factor"):
         option(key, cx.emit.index)
+    annotations = option("annotations")
+    if (separators := option("axis_separators")) and isinstance(annotations, dict | None):
+        annotations = {**(annotations or {}), "axis_separators": separators}
     return Layout(
         extents,
         cx.evaluate(dtype, lambda value: None if value is None else as_dtype(value)),
@@ -82,7 +85,7 @@ def _layout(cx: Scopes, shape: Any, dtype: Any, more: Sequence[Any], keywords: d
         strides,
         option("elem_offset", lambda value: _size(cx, value).expr),
         option("data"),
-        option("annotations"),
+        annotations,
     )
 
 
