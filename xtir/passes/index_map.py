@@ -116,7 +116,7 @@ class IndexMap:
         return tuple(result.substitute(values) for result in self.results)
 
     def grouped(self, flat: Sequence[_T]) -> list[Sequence[_T]]:
-        """Items for the results, grouped as the function gave those: a start with its stop, an index alone."""
+        """Items for the results, grouped as those were given: a start with its stop, an index alone."""
         firsts = (n for n in range(len(flat)) if n - 1 not in self.pairs)
         return [flat[n : n + 1 + (n in self.pairs)] for n in firsts]
 

@@ -22,8 +22,8 @@ def iterator_range(
 ) -> tir.Range | None:
     """A range, known before the block's loops start, that holds an iterator wherever `given` does.
 
-    It is the declared domain if that claim is true, and not far too wide. `inside` is the place of the block's
-    body within `scope`.
+    It is the declared domain if that claim is true, and not far too wide. `inside` is the place of the
+    block's body within `scope`.
     """
     binding, top = inside.bindings[value], ancestor_in(scope.body, block) or block
     loops = {axis.key: axis.range for axis in inside.axes}
