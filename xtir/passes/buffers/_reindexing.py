@@ -264,9 +264,13 @@ class Reindexing:
         for access in self.own:
             assert isinstance(access.op, tir.AccessOp)
             access.op.redirect(cache, self.layout)
+        self._update_claims(cache)
         for op in reversed(self.lookups):
             if all(result.first_use is None for result in op.results):
                 erase(op)
+
+    def _update_claims(self, cache: SSAValue) -> None:
+        """The cache takes the buffer's place in the block's claims. Inner blocks' are left to be inferred."""
         point = tir.BufferRegion(cache, tuple(tir.Range(index, index + 1) for index in self.layout))
         for op in find_all(self.block, tir.RegionsOp):
             write = isinstance(op, tir.WritesOp)

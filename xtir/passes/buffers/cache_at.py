@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from xtir.analysis.accesses import accesses, place_of
+from xtir.analysis.accesses import Access, accesses, place_of
 from xtir.analysis.dependences import clashing_pairs, find_ordered_conflict
 from xtir.analysis.privacy import is_private
 from xtir.analysis.regions import block_regions
@@ -57,26 +57,25 @@ def _cache_at(loop: tir.ForOp, block: tir.BlockOp, side: str, index: int, storag
     if buffer not in claimed:
         raise refusal(f'cannot {action}: block "{user.name_hint}" does not declare that it {side}s it', user)
 
+    uses = [access for access in accesses(statement) if access.buffer is buffer]
+    level = len(place_of(statement).axes)
+
     # Inside a block of its own, one iteration is all that there is to cache.
     move([iteration := tir.BlockOp(user.name_hint)], statement)
     move([statement], iteration.body)
-    original = iteration.clone()
     copy = (cache_read if side == "read" else cache_write)(user, claimed.index(buffer), storage_scope)
     if statement.is_ancestor(copy):
-        move([original], iteration)
-        reason = f"another statement uses the same cells of {name} within one iteration"
-        raise refusal(f"cannot {action}: {reason}", block, *_clash(original, buffer))
-    original.erase()
+        reason = f"values pass through {name} within one iteration, and would miss the cache"
+        raise refusal(f"cannot {action}: {reason}", block, *_clash(uses, level))
     inline(iteration, iteration.body)
     load, store = find_all(copy, tir.LoadOp)[-1], find_all(copy, tir.StoreOp)[-1]
     _lift((store if side == "read" else load).buffer, loop, scope_of(loop, action))
     return copy
 
 
-def _clash(statement: Operation, buffer: SSAValue) -> list[Note]:
-    level = len(place_of(statement).axes)
-    pairs = clashing_pairs([access for access in accesses(statement) if access.buffer is buffer])
-    conflicts = (find_ordered_conflict(a, b, level) for a, b in pairs if a.write and a.op is not b.op)
+def _clash(uses: list[Access], level: int) -> list[Note]:
+    pairs = ((a, b) for a, b in clashing_pairs(uses) if a.write and a.op is not b.op)
+    conflicts = (find_ordered_conflict(a, b, level) for a, b in pairs)
     return next((conflict.notes() for conflict in conflicts if conflict), [])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -75,9 +76,11 @@ def cache_index(block: tir.BlockOp, storage_scope: str, cse_thresh: int = 0) -> 
     with keeping_loop_kinds(action, block):
         for op in ops:
             op.indices = [rewrite(index, op) for index in op.indices]
-    if tables and (reads := block.child(tir.ReadsOp)) is not None:
-        move([tir.ReadsOp([*reads.buffer_regions, *(table.claim for table in tables.values())])], reads)
-        erase(reads)
+    for reads in find_all(block, tir.ReadsOp):
+        claims = [table.claim for table in tables.values() if table.is_used_in(body_of(reads))]
+        if claims:
+            move([tir.ReadsOp([*reads.buffer_regions, *claims])], reads)
+            erase(reads)
     return [table.block for table in tables.values()]
 
 
@@ -114,7 +117,7 @@ class _Table:
     def __init__(
         self,
         index: Expr,
-        ranges: Mapping[SSAValue, tir.Range],
+        ranges: Mapping[Any, tir.Range],
         number: int,
         storage_scope: str,
         scope: tir.BlockOp,
@@ -140,6 +143,9 @@ class _Table:
     @property
     def claim(self) -> tir.BufferRegion:
         return tir.BufferRegion(self._buffer, tuple(tir.Range(at, at + 1) for at in self._cell))
+
+    def is_used_in(self, body: Block) -> bool:
+        return any(body.is_ancestor(user) for user in self._loads)
 
     def look_up(self, user: Operation) -> Expr:
         """The entry, for `user`. Users come in the order of the text, and those of one body share a load."""
