@@ -96,11 +96,8 @@ def _groups(body: Block) -> list[list[Operation]]:
         if not _is_statement(op):
             run_start = run_start if _is_value(op) else n + 1
             continue
-        stale = [
-            position[value]
-            for value in _values_behind([op])
-            if position.get(value, -1) >= run_start and _is_overwritten(value, op)
-        ]
+        nearby = [value for value in _values_behind([op]) if position.get(value, -1) >= run_start]
+        stale = [position[value] for value in _overwritten(nearby, op)]
         joined = [span for span in spans if span.stop > min(stale, default=n)]
         if joined and _is_closed(ops[joined[0].start : n + 1]):
             spans[-len(joined) :] = [range(joined[0].start, n + 1)]
@@ -130,28 +127,30 @@ def _values_behind(ops: Sequence[Operation]) -> list[Operation]:
     return [op for op in found if op not in ops]
 
 
-def _is_overwritten(value: Operation, user: Operation) -> bool:
-    """Whether a buffer that `value` loads from may be written on the way from there to `user`."""
-    buffers, op = read_buffers(value), user
-    while buffers and op.prev_op is not value:
-        if op.prev_op is not None:
-            op = op.prev_op
-            runs_first = True
-        else:
-            op = body_of(op).parent_op()
-            assert op is not None
-            runs_first = isinstance(op, tir.ForOp)
-        if runs_first and buffers & written_buffers(op):
-            return True
-    return False
+def _overwritten(values: Sequence[Operation], user: Operation) -> set[Operation]:
+    """Those of `values` that load from a buffer which may be written on the way from there to `user`."""
+    pending = {value: buffers for value in values if (buffers := read_buffers(value))}
+    stale: set[Operation] = set()
+    written: set[SSAValue] = set()
+    op = user
+    while pending:
+        earlier = op.prev_op
+        op = earlier or body_of(op).parent_op()
+        assert op is not None
+        if earlier is not None or isinstance(op, tir.ForOp):
+            written |= written_buffers(op)
+        if pending.pop(op, set()) & written:
+            stale.add(op)
+    return stale
 
 
 def _wrap(group: Sequence[Operation], copied: set[Operation]) -> tir.BlockOp:
     """The block computes a value again if that gives the same value, and otherwise uses it from outside."""
     sources: list[Operation] = []
-    kept: set[Operation] = set()
-    for op in _values_behind(group):
-        if _is_overwritten(op, group[0]) or any(value.owner in kept for value in free_values(op)):
+    values = _values_behind(group)
+    kept = _overwritten(values, group[0])
+    for op in values:
+        if op in kept or any(value.owner in kept for value in free_values(op)):
             kept.add(op)
         else:
             sources.append(op)
