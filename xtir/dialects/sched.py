@@ -31,6 +31,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from xtir.dialects.annotations import to_attribute
+from xtir.dialects.tir.syntax import parse_optional_value
 
 _OPERATIONS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%"}
 _DECIMAL = re.compile(r"-?\d+\s*[,)\]}]")
@@ -245,7 +246,7 @@ def _parse_items(
 
 def _parse_value(parser: Parser, handles: list[SSAValue]) -> Attribute:
     start = parser.pos
-    if (handle := parser.parse_optional_operand()) is not None:
+    if (handle := parse_optional_value(parser)) is not None:
         handles.append(handle)
         return SlotAttr.of(len(handles) - 1)
     if parser.parse_optional_keyword("none"):

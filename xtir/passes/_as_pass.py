@@ -45,7 +45,7 @@ class PrimitivePass(ModulePass):
     @classmethod
     def from_spec(cls, spec: ArgSpec) -> Self:
         fields = [field.name for field in dataclasses.fields(cls)]
-        parameters = {p.name: p for p in cls.primitive.parameters}
+        parameters = {p.name: p for p in cls.primitive.parameters if not p.supplied}
         listed = f"its options are: {', '.join(fields)}"
         options: dict[str, Any] = {}
         for key, values in spec.normalize_parameter_names().parameters.items():
@@ -68,7 +68,8 @@ class PrimitivePass(ModulePass):
         values = {p.name: getattr(self, p.name) for p in self.primitive.parameters if not p.supplied}
         result = step.take(self.primitive, values)
         if self.primitive.query and result is not None:
-            print(f"{self.name}: {_answer(result)}".rstrip(), file=sys.stderr)
+            # An option may be called `name` too.
+            print(f"{type(self).name}: {_answer(result)}".rstrip(), file=sys.stderr)
         for original, copy, func in zip(originals, copies, step.funcs):
             if func is not copy:
                 body_of(original).insert_op_before(func, original)
@@ -100,10 +101,15 @@ def _answer(result: Any) -> str:
     return ", ".join(map(str, named)) if isinstance(named, list | tuple) else str(named)
 
 
+def _frozen(default: Any) -> Any:
+    """A dataclass takes no list as a default."""
+    return tuple(default) if isinstance(default, list) else default
+
+
 @cache
 def as_pass(primitive: Primitive[..., Any]) -> type[ModulePass]:
     fields: list[Any] = [
-        (p.name, p.type) if p.required else (p.name, p.type, dataclasses.field(default=p.default))
+        (p.name, p.type) if p.required else (p.name, p.type, dataclasses.field(default=_frozen(p.default)))
         for p in primitive.parameters
         if not p.supplied
     ]

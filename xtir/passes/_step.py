@@ -16,7 +16,7 @@ from xtir.errors import ScheduleError
 from xtir.passes._parameters import map_operations
 from xtir.passes.catalog import BUILT_IN, find_primitive
 from xtir.passes.names import find_function, find_named
-from xtir.passes.primitive import Outcome, Primitive, owner_of
+from xtir.passes.primitive import Outcome, Primitive, owner_of, refusal
 
 
 class Nowhere(Enum):
@@ -30,11 +30,8 @@ class Nowhere(Enum):
 
 
 _INLINERS = {"compute_at": "compute_inline", "reverse_compute_at": "reverse_compute_inline"}
-# These would overlook a statement that is in no block.
-_NEED_BLOCKS = {
-    *("get_child_blocks", "get_output_blocks", "get_producers", "get_consumers"),
-    *("sample_compute_location", "rfactor"),
-}
+_LOOK_BELOW = ("get_child_blocks", "get_output_blocks", "rfactor")
+_LOOK_BESIDE = ("get_producers", "get_consumers", "sample_compute_location")
 
 
 @dataclass
@@ -50,7 +47,9 @@ class Step:
     """The arguments as the primitive got them."""
     searched: bool = False
     """Whether the step rests on `func_name`, rather than on handles alone."""
-    _name_failed: bool = False
+    with_found_blocks: list[tir.FuncOp | None] = field(default_factory=list)
+    """The functions among `changes` that `find_blocks` made, unasked."""
+    _name_is_unknown: bool = False
 
     def take(self, primitive: Primitive[..., Any], values: Mapping[str, Any]) -> Any:
         """`values` has every parameter, with ops or names for loops and blocks. Returns the result."""
@@ -62,11 +61,11 @@ class Step:
         try:
             func = self._bind(primitive, values)
         except ScheduleError:
-            if not (self._name_failed and self._find_blocks(self._candidates())):
+            if not (self._name_is_unknown and self._find_blocks(self._candidates())):
                 raise
-            func = self._bind(primitive, values := map_operations(values, self._current))
-        wants_blocks = primitive.name in _NEED_BLOCKS and _is_at_top(next(iter(self.arguments.values())))
-        if func is not None and wants_blocks and self._find_blocks([func]):
+            func = self._bind(primitive, map_operations(values, self._current))
+            self._keep_only_changes_to(func)
+        if func is not None and _needs_blocks(primitive.name, self.arguments) and self._find_blocks([func]):
             func, self.arguments = self._current(func), map_operations(self.arguments, self._current)
         return self._run(primitive, func, self.arguments)
 
@@ -74,10 +73,12 @@ class Step:
         return self.funcs if self.func_name is None else [find_function(self.funcs, self.func_name)]
 
     def _lookup(self, name: str, kinds: tuple[type, ...]) -> Operation:
-        self.searched = self._name_failed = True
-        found = find_named(self._candidates(), name, kinds)
-        self._name_failed = False
-        return found
+        self.searched = True
+        try:
+            return find_named(self._candidates(), name, kinds)
+        except ScheduleError as error:
+            self._name_is_unknown = error.message.startswith("no ")
+            raise
 
     def _bind(self, primitive: Primitive[..., Any], values: Mapping[str, Any]) -> tir.FuncOp | None:
         """Convert the arguments, and return the function that the step is about."""
@@ -109,22 +110,35 @@ class Step:
 
     def _find_blocks(self, funcs: Sequence[tir.FuncOp]) -> bool:
         """Put the plain statements of `funcs` in blocks. Returns whether there were any."""
-        if "find_blocks" not in BUILT_IN:
-            return False
         from xtir.passes.blocks.find_blocks import find_blocks, has_plain_statements
 
         plain = list(filter(has_plain_statements, funcs))
         for func in plain:
             self._run(find_blocks, func, {})
+            self.with_found_blocks.append(self.changes[-1][1].func)
         return bool(plain)
 
+    def _keep_only_changes_to(self, func: tir.FuncOp | None) -> None:
+        undone = {outcome.func: old for old, outcome in self.changes if outcome.func is not func}
+        self.changes = [change for change in self.changes if change[1].func not in undone]
+        self.funcs = [undone.get(each, each) for each in self.funcs]
+
     def _current(self, op: Any) -> Any:
-        for _, outcome in self.changes:
+        for func, outcome in self.changes:
+            if op not in outcome.ops and func.is_ancestor(op):
+                problem = f"loop {op.name_hint} is no longer needed once the plain statements are in blocks"
+                raise refusal(problem, op, "call find_blocks first, and take the loops from its blocks")
             op = outcome.ops.get(op, op)
         return op
 
 
-def _is_at_top(op: Operation) -> bool:
-    """Whether `op` is `root`, or has no other block around it."""
-    scope = enclosing(op, tir.BlockOp)
-    return scope is None or enclosing(scope, tir.BlockOp) is None
+def _needs_blocks(primitive: str, arguments: Mapping[str, Any]) -> bool:
+    """Whether the step would overlook a statement that is directly under `root`, in no block of its own."""
+    if primitive in _LOOK_BELOW:
+        op = next(iter(arguments.values()))
+        scope = op if isinstance(op, tir.BlockOp) else enclosing(op, tir.BlockOp)
+    elif primitive in _LOOK_BESIDE:
+        scope = enclosing(arguments["block"], tir.BlockOp)
+    else:
+        return False
+    return scope is not None and enclosing(scope, tir.BlockOp) is None

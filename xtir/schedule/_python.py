@@ -229,6 +229,9 @@ class _Reader(Evaluator):
         if method == "work_on":
             self.function = function
             return None
+        if method == "get_output_blocks" and "block" in kwargs:
+            # As TVM prints it.
+            args.append(kwargs.pop("block"))
         with reading_at(place):
             primitive = find_primitive("get_block" if method == "get_sblock" else method)
             arguments = bind_arguments(primitive, args, kwargs)

@@ -222,6 +222,8 @@ class ScheduleBase:
                 elif func.is_ancestor(op):
                     what = f"loop {op.name_hint}" if isinstance(op, tir.ForOp) else f'block "{op.name_hint}"'
                     reason = f"{what} is gone: step {len(self.trace) + 1}, {name}, took it away"
+                    if outcome.func in step.with_found_blocks:
+                        reason += " as it put the plain statements in blocks"
                     handles[handle] = _Gone(reason, location_of(op))
         return handles
 

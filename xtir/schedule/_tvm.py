@@ -181,7 +181,11 @@ def _input(value: Any, names: Names) -> Any:
         case list():
             return tuple(_input(item, names) for item in value)
         case dict():
-            return {key: _input(item, names) for key, item in value.items()}
+            # Here TVM leaves a string without its inner quotes.
+            return {
+                key: item if isinstance(item, str) and item[:1] != '"' else _input(item, names)
+                for key, item in value.items()
+            }
         case _:
             return value
 
