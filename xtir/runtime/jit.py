@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import dataclasses
 import re
 import sys
 from collections.abc import Container, Mapping
@@ -23,7 +22,7 @@ def load(llvm_text: str, target: Target, entries: Mapping[str, Entry]) -> dict[s
         return {}
     if not target.runs_here:
         raise _foreign(target)
-    target = dataclasses.replace(target, triple=host().triple)
+    target = target.limited_to_host()
     object_code = codegen.emit_object(llvm_text, target)
     imports = native.imports_of(object_code)
     try:
