@@ -37,10 +37,10 @@ class Inverse:
         self.access, self.place, self.level = access, access.place, level
         self.dims = coordinates(len(access.indices))
         self._is_fixed = is_fixed
-        self._solved: _Solver | None = None
+        self._solved: DigitSolver | None = None
         assert isinstance(access.op, tir.AccessOp)
         # The block's own iterators come first: however its loops were reshaped, they give the plain answer.
-        self._written = _Solver(cell_of(access.op)[1], self.dims, facts, is_fixed)
+        self._written = DigitSolver(cell_of(access.op)[1], self.dims, facts, is_fixed)
 
     def is_known(self, key: Any) -> bool:
         if key in self.place.keys:
@@ -54,7 +54,7 @@ class Inverse:
 
     def of(self, expr: Expr) -> Expr | None:
         """An expression over the axes."""
-        self._solved = self._solved or _Solver(
+        self._solved = self._solved or DigitSolver(
             self.access.indices, self.dims, self.place.facts, self.is_known
         )
         found = self._solved.evaluate(expr)
@@ -84,7 +84,7 @@ class Inverse:
         return ex.const(0) if result is None else result
 
 
-class _Solver:
+class DigitSolver:
     """Reads indices as numbers in mixed radix. Unlike isl, it can take a radix that is a symbolic size."""
 
     def __init__(
@@ -162,3 +162,6 @@ class _Solver:
             if (quotient := self.evaluate(form)) is not None:
                 return dividend, quotient * divisor + self.values[atom]
         return None
+
+
+_Solver = DigitSolver

@@ -12,6 +12,7 @@ from xtir.analysis.dependences import find_ordered_conflict, find_reversal
 from xtir.analysis.facts import Facts
 from xtir.analysis.polyhedra import TooComplex, is_affine, solve
 from xtir.analysis.scan import is_at
+from xtir.analysis.separation import equal_axes
 from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
@@ -159,9 +160,8 @@ def _level(
             problem = f"the producer does not write a cell of {name} for every instance of the block"
             raise refusal(f"cannot {action}: {problem}", read.op)
         level = max(meeting_level(write, read), lifetime(write))
-    inverse = Inverse(write, level, lambda value: depth_of(value, write.place) <= level, Facts.at(write.op))
     conflict = find_ordered_conflict(write, write, level)
-    if conflict and (conflict.certain or not inverse.is_total()):
+    if conflict and (conflict.certain or not _is_one_to_one(write, level)):
         hint = "fuse_reduction_epilogue can fold a block into a reduction"
         problem = f"the producer writes a cell of {name} more than once"
         raise refusal(f"cannot {action}: {problem}", write.op, *conflict.notes(), hint)
@@ -239,6 +239,8 @@ def _check_order(
         return [*(read if access in old else write).indices, *inside]
 
     def needs_check(a: Access, b: Access) -> bool:
+        if a.op in moved and b.op in moved:
+            return not _in_one_instance(a, b, read.place.keys[level:], level)
         return (a.op in moved or b.op in moved) and a.place.shared_depth(b.place) >= level
 
     now = accesses(function_of(holder))
@@ -246,6 +248,24 @@ def _check_order(
     before = [access for access in before if access.op in alive]
     if conflict := find_reversal(before, now, level, {}, identity, needs_check):
         raise order_refusal(action, conflict, "inlining")
+
+
+def _in_one_instance(a: Access, b: Access, keys: Sequence[object], level: int) -> bool:
+    """Whether two accesses of the block plainly share cells only within an instance, whose order is kept."""
+    equal = equal_axes(a, b, level)
+    if equal is None or equal.issuperset(keys):
+        return True
+    if a.indices != b.indices or a.place.domain != b.place.domain:
+        return False
+    return _is_one_to_one(a, level)
+
+
+def _is_one_to_one(access: Access, level: int) -> bool:
+    def is_fixed(value: SSAValue) -> bool:
+        # A loaded value may have moved since `access` was recorded.
+        return depth_of(value, access.place) <= level and not access.place.is_data(value, level)
+
+    return isinstance(access.op, tir.AccessOp) and Inverse(access, level, is_fixed, Facts()).is_total()
 
 
 def _dissolve(holder: tir.IfOp) -> None:
