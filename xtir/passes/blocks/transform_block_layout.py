@@ -19,7 +19,7 @@ from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.rewrite import body_of, descendants, erase, is_visible, move
-from xtir.passes.blocks._inversion import _Solver
+from xtir.passes.blocks._inversion import DigitSolver
 from xtir.passes.blocks._iterators import replace_iterators
 from xtir.passes.index_map import IndexMap
 from xtir.passes.legality import keeping_loop_kinds, order_refusal, scope_of
@@ -138,7 +138,7 @@ class _Layout:
         for key, value in zip(olds, self.old):
             facts = facts.with_alias(key, value, self.inside.facts)
         # Digits give the expressions that a person would write; isl finds the others.
-        digits = _Solver(results, self.dims, facts, lambda key: False)
+        digits = DigitSolver(results, self.dims, facts, lambda key: False)
         found = [value for key in olds if (value := digits.evaluate(var(key))) is not None]
         if len(found) == len(olds):
             return found
