@@ -71,6 +71,13 @@ def test_symbolic_and_empty(init, part):
         assert_same(func, sch, n=n)
 
 
+@pytest.mark.parametrize("part", [0, 1])
+def test_a_fixed_number_of_symbolic_chunks(part):
+    func, sch = factor(row_reduction(n="n"), part, (4, None))
+    for n in (0, 2, 9):
+        assert_same(func, sch, n=n)
+
+
 def test_shape_names_and_handles():
     func, sch = start(row_reduction(n=8))
     block = sch.get_block("Y")

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xtir.analysis.accesses import Access, accesses, place_of
 from xtir.analysis.dependences import Instance, clashing_pairs, find_conflict
+from xtir.analysis.facts import Facts
 from xtir.analysis.polyhedra import TooComplex, solve
 from xtir.analysis.reducers import Reduction, find_reductions
 from xtir.analysis.regions import relax
@@ -77,8 +78,6 @@ class Regrouping:
         if loop in self._picking:
             raise self._refuse("it is not a reduce loop: its iterations update different cells", loop)
         self.folded = [other for other in self.loops if other is not loop and other not in self._picking]
-        if moving := next((other for other in self.folded if loop.start.uses([other.var])), None):
-            raise self._refuse(f"its start depends on the reduce loop {moving.name_hint}", loop)
         self.first: dict[SSAValue, Expr] = {}
         """The first value of each folded loop."""
         for other in self.folded:
@@ -86,6 +85,8 @@ class Regrouping:
         ranges = (other.range.contains(var(other.var)) for other in self.folded)
         self.runs_first = (ex.all_of(ranges) & self.predicate).substitute(self.first)
         """That the block runs in the first iteration of the folded loops."""
+        self.origin = self._bounds(loop.start, self.folded)[0]
+        """The value of `loop` at a cell's first partial result."""
         self.count = self._count()
         """How many partial results a cell may have."""
         self._check_first_update()
@@ -142,12 +143,16 @@ class Regrouping:
         kinds = {it.kind for it in self.block.iters if it.binding.uses([loop.var])}
         return loop.extent == 1 and kinds == {tir.IterKind.SPATIAL}
 
-    def _count(self) -> Expr:
-        around = {other.var: other.range for other in self.loops[: self.loops.index(self.loop)]}
-        bounds = relax(self.loop.extent, around, place_of(self.loop).facts)
+    def _bounds(self, value: Expr, loops: Sequence[tir.ForOp]) -> tuple[Expr, Expr]:
+        """The least and the greatest `value`, a bound of `loop`, over `loops`."""
+        bounds = relax(value, {other.var: other.range for other in loops}, Facts.at(self.loop))
         if bounds is None:
             raise self._refuse("no bound can be found for its extent", self.loop)
-        return bounds[1] if place_of(self.top).facts.is_nonnegative(bounds[1]) else ex.maximum(bounds[1], 0)
+        return bounds
+
+    def _count(self) -> Expr:
+        _, most = self._bounds(self.loop.stop - self.origin, self.loops)
+        return most if Facts.at(self.top).is_nonnegative(most) else ex.maximum(most, 0)
 
     def _always(self, claim: Cond, given: Cond = ex.TRUE) -> bool:
         """Whether `claim` holds in every instance of the block in which `given` does."""
@@ -162,16 +167,7 @@ class Regrouping:
 
     @cached_property
     def _init_runs(self) -> Cond:
-        place = self._place
-        parts = list(place.resolve(self.block.init_condition).conjuncts)
-        # isl cannot see that `f // m == 0 and f % m == 0` is `f == 0` for a symbolic `m`.
-        for part in parts:
-            for other in list(parts):
-                if isinstance(other, ex.IsZero) and isinstance(digit := other.expr.atom, ex.Mod):
-                    whole, base = digit.args
-                    if part == (whole // base).eq(0) and place.facts.is_nonnegative(base - 1):
-                        parts.append(whole.eq(0))
-        return ex.all_of(parts)
+        return _spelled_out(self._place.resolve(self.block.init_condition), self._place.facts)
 
     def _init_at_first_partial(self) -> bool:
         outside = [loop.var for loop in self.outside]
@@ -180,9 +176,9 @@ class Regrouping:
             for it in self.block.iters
             if it.kind == tir.IterKind.REDUCE
         }
-        at_start = var(self.loop.var).eq(self.loop.start)
+        at_start = var(self.loop.var).eq(self.origin)
         spare = ex.all_of(start for start, stays in starts.items() if not stays)
-        pinned = spare.substitute({self.loop.var: self.loop.start}).substitute(self.first)
+        pinned = spare.substitute({self.loop.var: self.origin}).substitute(self.first)
         return self._always(at_start, self._init_runs) and self._always(pinned)
 
     def _check_first_update(self) -> None:
@@ -194,7 +190,9 @@ class Regrouping:
             names = ", ".join(loop.name_hint for loop in self.folded)
             reason = f"the block may skip the first iteration of {names} and run in a later one"
             raise self._refuse(reason, self.block, "that is where a partial result would start")
-        at_first = ex.all_of(var(value).eq(start) for value, start in self.first.items())
+        # By axis, since the digits of a fused loop are affine where its value is not.
+        axes = (axis for axis in self._place.axes if axis.op in self.folded)
+        at_first = ex.all_of(var(axis.key).eq(axis.range.start) for axis in axes)
         if self.block.init is not None and not self._always(at_first, self._init_runs):
             raise self._refuse("init may run after the first update", self.block.init)
 
@@ -230,3 +228,22 @@ class Regrouping:
         position = self._place.resolve(var(self.loop.var))
         reason = "this reducer breaks ties by position, and the partial results would not keep the order"
         return [*hazards, (first(position) > second(position), reason)]
+
+
+def _spelled_out(condition: Cond, facts: Facts) -> Cond:
+    """`condition`, with what isl would not see in equations such as `i * n + j == 0`."""
+    zeros = [part.expr for part in condition.conjuncts if isinstance(part, ex.IsZero)]
+    for zero in zeros:
+        terms = [atom.expr * k for atom, k in zero.terms.items()]
+        found = terms if zero.offset == 0 and all(map(facts.is_nonnegative, terms)) else []
+        if isinstance(zero.atom, ex.Product):
+            found = [factor for factor in zero.atom.args if not facts.is_nonnegative(factor - 1)]
+            found = found if len(found) == 1 else []
+        for digit in (atom for other in zeros if isinstance(atom := other.atom, ex.Mod)):
+            whole, base = digit.args
+            if whole // base in zeros and facts.is_nonnegative(base - 1):
+                found.append(whole)
+        for value in found:
+            if isinstance(equation := value.eq(0), ex.IsZero) and equation.expr not in zeros:
+                zeros.append(equation.expr)
+    return condition & ex.all_of(zero.eq(0) for zero in zeros)

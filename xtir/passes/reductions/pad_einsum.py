@@ -170,7 +170,9 @@ class _Einsum:
             if self.reducing.union(self._iterators_of(op)) != set(self.loops):
                 raise self._refuse("its outputs are indexed by different iterators", op)
         for value, it in zip(block.vars, block.iters):
-            if value in self.reducing:
+            if self.extents.get(value) == 1 and value not in self.padded:
+                once = it.kind != tir.IterKind.REDUCE or it.domain.start == 0
+            elif value in self.reducing:
                 once = it.kind == tir.IterKind.REDUCE and it.domain.start == 0
             else:
                 once = it.kind != tir.IterKind.REDUCE or self.facts.proves(it.binding.eq(it.domain.start))

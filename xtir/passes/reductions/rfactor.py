@@ -91,7 +91,7 @@ def _iterator(loop: tir.ForOp, kind: tir.IterKind, taken: set[str]) -> tir.IterV
 
 def _factor_iterator(plan: Regrouping, kind: tir.IterKind, taken: set[str]) -> tir.IterVar:
     it = _iterator(plan.loop, kind, taken)
-    return replace(it, domain=tir.Range(ex.const(0), plan.count), binding=it.binding - plan.loop.start)
+    return replace(it, domain=tir.Range(ex.const(0), plan.count), binding=it.binding - plan.origin)
 
 
 def _partial_iterators(plan: Regrouping) -> tuple[list[tir.IterVar], dict[SSAValue, int]]:
@@ -153,7 +153,7 @@ def _compute_partials(
         move([init], start_of(partial.body))
 
     values = {value: var(partial.vars[position]) for value, position in positions.items()}
-    values[plan.loop.var] += plan.loop.start
+    values[plan.loop.var] += plan.origin
     values |= {v: b.substitute(values) for v, b in zip(block.vars, block.bindings) if v not in values}
     substitute({value: values[value] for value in block.vars}, partial)
     substitute({loop.var: var(copy.var) for loop, copy in copies.items()}, loops[0])
