@@ -213,3 +213,18 @@ def test_loops_reorder_around_a_recomputed_producer():
     sch.compute_at("P", "Y.j")
     sch.reorder("j", "i")
     assert_same(func, sch)
+
+
+@pytest.mark.parametrize(
+    "sizes", [{"n": 5, "m": 3, "r": 2}, {"n": 1, "m": 0, "r": 2}, {"n": 2, "m": 7, "r": 0}]
+)
+@pytest.mark.parametrize("tiling", ["two halves", "fused rows"])
+def test_tiles_that_are_not_affine(tiling, sizes):
+    func, sch = start(matmul("n", "m", "r"))
+    outer, _ = (
+        sch.split("i", [2, None]) if tiling == "two halves" else sch.split(sch.fuse("i", "j"), [None, 4])
+    )
+    sch.reverse_compute_at(sch.cache_write("C", 0, "local"), outer)
+    sch.parallel(outer)
+    assert "fill" not in sch.mod.script()
+    assert_same(func, sch, **sizes)

@@ -29,12 +29,19 @@ class Scan:
 
     sides: tuple[Side, ...]
     guard: Cond
+    image: tuple[Expr, ...] | None = None
+    """The point to visit, over the coordinates, where that is not simply the coordinates."""
 
     @property
     def condition(self) -> Cond:
         """That the coordinates are a point of the scan."""
+        assert self.image is None
         box = (_holds(side, var(coordinate(n))) for n, side in enumerate(self.sides))
         return ex.all_of(box) & self.guard
+
+    def point_at(self, values: Sequence[Expr]) -> list[Expr]:
+        given = {coordinate(n): value for n, value in enumerate(values)}
+        return list(values) if self.image is None else [value.substitute(given) for value in self.image]
 
     def guard_at(self, point: Sequence[Expr]) -> Cond:
         return self.guard.substitute({coordinate(n): value for n, value in enumerate(point)})

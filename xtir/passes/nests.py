@@ -83,7 +83,7 @@ def emit_scan(
     place = nest(loops, place)
     body = place if isinstance(place, Block) else place.parent
     assert body is not None
-    return place, point, simplify(found.guard_at(point), Facts.inside(body))
+    return place, found.point_at(point), simplify(found.guard_at(point), Facts.inside(body))
 
 
 def add_block(

@@ -147,14 +147,15 @@ class Placement:
             return None
         every = image_box(bindings, self.source, self.shared, self.space(steps_are_fixed=False).is_parameter)
         cells = cells_box(theirs, self.target, self.space(steps_are_fixed=True).is_parameter)
-        if every is None or cells is None:
+        if every is None or every.image is not None or cells is None:
             return None
         positions = [bindings.index(index) for index in indices]
-        sides = list(every.sides)
-        for position, side in zip(positions, cells.sides):
-            sides[position] = side
-        guard = cells.guard_at([var(self.dims[position]) for position in positions])
-        return Scan(tuple(sides), guard & every.condition), positions, every.condition
+        sides, point = list(every.sides), list(map(var, self.dims))
+        cell = [point[position] for position in positions]
+        for position, side, value in zip(positions, cells.sides, cells.point_at(cell)):
+            sides[position], point[position] = side, value
+        guard = cells.guard_at(cell) & every.condition.substitute(dict(zip(self.dims, point)))
+        return Scan(tuple(sides), guard, cells.image and tuple(point)), positions, every.condition
 
     def move(
         self,

@@ -6,6 +6,7 @@ from typing import Any
 
 from xtir.analysis.accesses import Access
 from xtir.analysis.boxes import cells_box
+from xtir.analysis.dependences import Instance, find_conflict
 from xtir.analysis.polyhedra import Space, isl
 from xtir.analysis.scan import Scan, coordinate
 from xtir.analysis.separation import equal_axes
@@ -56,21 +57,23 @@ def _ready_pointwise(placement: Placement, pairs: list[tuple[Access, Access]]) -
     """Where each cell belongs to one iteration, and some iteration has the cell of every instance."""
     own, theirs = (list(dict.fromkeys(side)) for side in zip(*pairs))
     pointwise = placement.pointwise(own, theirs)
-    agreements = (equal_axes(a, b, placement.level) for a in theirs for b in theirs)
-    if pointwise is None or not all(
-        equal is None or equal.issuperset(placement.steps) for equal in agreements
-    ):
+    produced = cells_box(theirs, placement.shared, placement.space(steps_are_fixed=False).is_parameter)
+    if pointwise is None or produced is None or produced.image is not None:
         return None
     found, positions, is_instance = pointwise
-    produced = cells_box(theirs, placement.shared, placement.space(steps_are_fixed=False).is_parameter)
-    if produced is None:
-        return None
     cell = {coordinate(n): var(coordinate(position)) for n, position in enumerate(positions)}
-    return (
-        found
-        if placement.shared.facts.assuming(is_instance).proves(produced.condition.substitute(cell))
-        else None
-    )
+    if not placement.shared.facts.assuming(is_instance).proves(produced.condition.substitute(cell)):
+        return None
+    return None if any(_meet_across_steps(placement, a, b) for a in theirs for b in theirs) else found
+
+
+def _meet_across_steps(placement: Placement, a: Access, b: Access) -> bool:
+    equal = equal_axes(a, b, placement.level)
+    if equal is None or equal.issuperset(placement.steps):
+        return False
+    first, second = Instance(a, "a", placement.level, equal), Instance(b, "b", placement.level, equal)
+    apart = ex.any_of(first(var(key)) < second(var(key)) for key in placement.steps)
+    return find_conflict(first, second, apart) is not None
 
 
 def _ready(placement: Placement, pairs: list[tuple[Access, Access]]) -> Scan:
