@@ -98,12 +98,12 @@ def test_a_false_or_wasteful_domain_does_not_size_the_cache(domain):
     assert_same(func, sch)
 
 
-def test_a_temporary_is_not_read_where_it_may_be_unwritten():
+def test_a_temporary_that_is_partly_unwritten():
     guarded = "if K[vi] > 0: B[vi] = P[vi]"
-    _, sch = one_block(guarded, before="if K[i] > 0: P[i] = 1")
-    with refused(sch, "some of P may hold no value yet"):
-        sch.reindex("B", "P")
-    func, sch = one_block(guarded, before="P[i] = 1")
+    func, sch = one_block(guarded, before="if K[i] > 0: P[i] = 1")
+    sch.reindex("B", "P")
+    assert_same(func, sch)
+    func, sch = one_block("if K[vi] > 0: P[vi] = 1", after="if K[i] > 0: B[i] = P[i]")
     sch.reindex("B", "P")
     assert_same(func, sch)
 

@@ -153,10 +153,6 @@ class Reindexing:
                 continue
             self._require_faithful(points, exact)
             incoming = self._stale(points) if self.write else points.of(self.own)
-            # Which reads follow a write is known only as far as the layout is affine.
-            tight = exact and all(map(points.cells.are_exact, self._staged() if self.write else ()))
-            if not tight and (problem := self._unwritten(points, incoming, holder)):
-                continue
             before = None if self.write and incoming.is_empty() else points.scan(incoming, exact)
             written = points.of(access for access in self.own if access.write)
             return _Plan(holder, before, points.scan(written, exact) if self.write else None)
@@ -211,37 +207,15 @@ class Reindexing:
             note = f"{words[0]} {self.name}{words[1]}"
             raise self._refuse("one cell would be kept in two places", self.own[0].op, note)
 
-    def _staged(self) -> list[Access]:
-        return [replace(a, indices=tuple(map(a.place.resolve, self.layout))) for a in self.own]
-
     def _stale(self, points: _Points) -> Any:
         """The points whose cells are read, or copied back, without surely having been written first."""
-        staged = self._staged()
+        staged = [replace(a, indices=tuple(map(a.place.resolve, self.layout))) for a in self.own]
         writes = [access for access in staged if access.write]
         sure = [access for access in writes if points.are_exact(access)]
         stale = points.of(access for access in writes if access not in sure).subtract(points.of(sure))
         for read in (access for access in staged if not access.write):
             stale = stale.union(points.of([read], exposure(read, writes, points.level)))
         return stale
-
-    def _unwritten(self, points: _Points, incoming: Any, holder: Operation) -> ScheduleError | None:
-        """A copy of more than the block uses must not read a cell of a temporary that holds no value."""
-        if not isinstance(self.buffer.owner, tir.AllocOp) or incoming.is_empty():
-            return None
-        cells = points.cells
-        first = min(a.order for a in (*self.own, *self.others) if holder.is_ancestor(a.op))
-        earlier = cells.of(a for a in self.others if a.write and a.order < first and cells.are_exact(a))
-        hidden = {value: var((value, "any")) for value in self.iterators}
-        copied = cells.space.set(
-            cells.dims, (points.condition(incoming) & is_at(self.pattern)).substitute(hidden)
-        )
-        copied = copied.intersect(cells.everything).intersect(
-            cells.space.set(cells.dims, points.place.domain)
-        )
-        if copied.intersect(cells.space.background(len(cells.dims))).is_subset(earlier):
-            return None
-        reason = f"which cells it uses is not known in advance, and some of {self.name} may hold no value yet"
-        return self._refuse(reason, self.own[0].op)
 
     def _add_copy(self, cache: SSAValue, points: Scan, place: Block | Operation, inward: bool) -> tir.BlockOp:
         name = free_block_name(self.block, tir.name_of(cache) + "_fill" * (inward and self.write))
@@ -290,8 +264,8 @@ class _Points:
     """Sets of points, within one iteration of the loops around the statement `holder`."""
 
     def __init__(self, staging: Reindexing, holder: Operation) -> None:
-        self.cells = Cells(staging.buffer, holder, staging.scope)
-        self.space, self.place, self.level = self.cells.space, self.cells.place, self.cells.level
+        self._cells = Cells(staging.buffer, holder, staging.scope)
+        self.space, self.place, self.level = self._cells.space, self._cells.place, self._cells.level
         self._iterators = staging.iterators
         self._dims = coordinates(len(self._iterators))
         self._as_dims = {value: var(key) for value, key in zip(self._iterators, self._dims)}
@@ -314,7 +288,7 @@ class _Points:
 
     def are_exact(self, access: Access) -> bool:
         """Whether `access` surely runs at every point that `of` gives for it."""
-        return self.cells.are_exact(self._as_point(access))
+        return self._cells.are_exact(self._as_point(access))
 
     def condition(self, points: Any) -> Cond:
         """That the block's iterators are at one of these points."""

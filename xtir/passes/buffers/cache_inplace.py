@@ -34,10 +34,10 @@ def cache_inplace(block: tir.BlockOp, read_buffer_index: int | str, storage_scop
     fills = [op for op in users(cache) if isinstance(op, tir.StoreOp) and not block.is_ancestor(op)]
     copy_in = enclosing(fills[0], tir.BlockOp) if fills else None
     if copy_in is None:
-        # The block writes each cell before it reads it, and a temporary's may hold no value until then.
+        # The block writes each cell before it reads it, so no cell needs the copy, but callers count on it.
         holder = next(op for op in (block, *ancestors(block)) if ancestor_in(body_of(op), copy_out))
         cells = Cells(buffer, holder, scope)
-        own = [] if isinstance(buffer.owner, tir.AllocOp) else accesses(block, scope)
+        own = accesses(block, scope)
         wanted = cells.of(access for access in own if access.buffer is cache and access.write)
         with keeping_loop_kinds(action, block):
             copy_in = add_copy(copy_out.name_hint, buffer, cache, cells.scan(wanted), holder, action)
