@@ -60,9 +60,9 @@ def varied():
 
     _, sch = start(MATMUL)
     block = sch.get_block("C", func_name="main")
-    i, j, k = sch.get_loops(block)
+    i, j, _ = sch.get_loops(block)
     a, b, c = sch.sample_perfect_tile(i, 3)
-    outer, inner = sch.split(i, [a * (b + 1 - 1), -(-c) % 100 // 1])
+    outer, inner = sch.split(i, [a * (b + 1 - 1), -(0 - c) % 100 // 1])
     sch.split(j, np.array([-1, 3]), preserve_unit_iters=False)
     sch.split("k", (None, sch.sample_categorical([2, 4, 2**70], [0.1, 1 / 3, 0])))
     cache = sch.cache_read(block, "B", "local", [block])
@@ -142,7 +142,8 @@ def schedule(sch: xtir.Schedule, lanes=TILE // 2) -> None:
     sch.parallel(sch.fuse(*tiles))
     for loop in [j_1, *loops[2:]]:
         sch.unroll(loop)
-    sch.transform_layout(sch.cache_read("C", 1, "local"), ("write", 0), lambda a, b: (b // TILE, a, b % T.int64(4)))
+    cache = sch.cache_read("C", 1, "local")
+    sch.transform_layout(cache, ("write", 0), lambda a, b: (b // TILE, a, b % T.int64(4)))
     return sch
 '''
 

@@ -199,7 +199,7 @@ class ApplyOp(IRDLOperation):
         handles: list[SSAValue] = []
         types: list[Attribute] = []
         arguments = _parse_items(parser, Parser.Delimiter.PAREN, handles)
-        function = parser.parse_str_literal() if parser.parse_optional_keyword("in") else None
+        function = _parse_string(parser) if parser.parse_optional_keyword("in") else None
         shape = _parse_shape(parser, types) if parser.parse_optional_punctuation("->") else UnitAttr()
         op = cls(name, arguments, handles, shape, types, function)
         if attributes := parser.parse_optional_attr_dict_with_keyword():
@@ -228,6 +228,12 @@ def _is_shape(value: Attribute) -> bool:
     )
 
 
+def _parse_string(parser: Parser) -> str:
+    """xDSL prints what is not ASCII as escapes, and then takes those for bytes."""
+    data = parser.parse_optional_bytes_literal()
+    return parser.parse_str_literal() if data is None else data.decode(errors="replace")
+
+
 def _parse_items(
     parser: Parser, delimiter: Parser.Delimiter, handles: list[SSAValue]
 ) -> dict[str, Attribute]:
@@ -252,7 +258,7 @@ def _parse_value(parser: Parser, handles: list[SSAValue]) -> Attribute:
     if parser.parse_optional_keyword("none"):
         return UnitAttr()
     if parser.parse_optional_keyword("map"):
-        return MapAttr(StringAttr(parser.parse_str_literal()))
+        return MapAttr(StringAttr(_parse_string(parser)))
     if word := parser.parse_optional_keyword_in(_OPERATIONS):
         sides = parser.parse_comma_separated_list(
             Parser.Delimiter.PAREN, lambda: _parse_value(parser, handles)
@@ -267,8 +273,8 @@ def _parse_value(parser: Parser, handles: list[SSAValue]) -> Attribute:
         )
     if text.startswith("{", start):
         return DictionaryAttr(_parse_items(parser, Parser.Delimiter.BRACES, handles))
-    if (string := parser.parse_optional_str_literal()) is not None:
-        return StringAttr(string)
+    if text.startswith('"', start):
+        return StringAttr(_parse_string(parser))
     # A plain integer may be wider than any integer attribute.
     if _DECIMAL.match(text, start):
         return literal(parser.parse_integer())

@@ -49,7 +49,7 @@ def sample_perfect_tile(
 ) -> Sampled:
     """Draw `n` factors whose product is a loop's extent, the last at most `max_innermost_factor` (-1: any).
 
-    A symbolic extent gives -1, which `split` takes for "the rest", and then ones. A decision that does not fit
+    A symbolic extent gives -1, which `split` takes for "the rest", then ones. A decision that does not fit
     the extent, as when a trace is replayed on another size, keeps what it can of its inner factors.
     """
     _check_tiling(loop, n, decision)

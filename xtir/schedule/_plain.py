@@ -35,7 +35,8 @@ def _plain(value: Any, names: Mapping[int, str], step: Instruction) -> Any:
     match value:
         case _ if id(value) in names:
             return {"ref": names[id(value)]}
-        case Sample(formula=(sign, left, right)):
+        case Sample() if value.formula is not None:
+            sign, left, right = value.formula
             return {sign: [_plain(left, names, step), _plain(right, names, step)]}
         case None | bool():
             return value

@@ -40,7 +40,8 @@ def _spell(value: Any, names: Mapping[int, str], nested: bool = False) -> str:
     match value:
         case _ if id(value) in names:
             return names[id(value)]
-        case Sample(formula=(sign, left, right)):
+        case Sample() if value.formula is not None:
+            sign, left, right = value.formula
             text = f"{_spell(left, names, True)} {sign} {_spell(right, names, True)}"
             return f"({text})" if nested else text
         case ["read" | "write" as side, int(index)]:

@@ -84,7 +84,7 @@ class _Reader(Evaluator):
             return
         chosen = [
             node for node in functions if any(last_name(x) == "sch" for x in ast.walk(node))
-        ] or functions  # pyright: ignore
+        ] or functions
         if len(chosen) > 1:
             raise self.error(
                 chosen[1], f"a schedule file holds one function, but {chosen[0].name} comes before this"

@@ -27,7 +27,7 @@ def square(A: T.Buffer((10, 8)), B: T.Buffer((10, 8))):
 
 # RUNS: check passed
 # TWICE: tile.py:2:5: error: 3 values cannot be unpacked into 2 names
-# REFUSED: files.py:15:{{[0-9]+}}: error: cannot split i by [2, 2]
+# REFUSED: schedules.py:15:{{[0-9]+}}: error: cannot split i by [2, 2]
 # REFUSED: <stdin>:1:1: note: in step 1 of the schedule, split
 # USAGE: -t trace prints the steps of --schedule
 # OWN: unrolled j in 0..8
