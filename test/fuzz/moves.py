@@ -114,7 +114,7 @@ def _annotate(s):
     return *_block_or_loop(s), "" if s.wild else "note", s.rng.choice([1, "text", [1, 2], 0.5])
 
 
-@_move(unannotate=3)
+@_move(unannotate=1)
 def _unannotate(s):
     return s.pick([*s.loops, *s.blocks], lambda op: "note" in annotations_of(op)), "note"
 
@@ -167,7 +167,8 @@ def _loop_partition(s):
 
 @_move(parallel=5, unroll=1.5)
 def _mark(s):
-    return (s.loop(_is_serial),)
+    shared = [loop for loop in s.loops if _is_serial(loop) and len(find_all(loop, tir.BlockOp)) > 1]
+    return (s.pick(shared) if shared and s.chance(0.6) else s.loop(_is_serial),)
 
 
 @_move(vectorize=6)
@@ -178,20 +179,27 @@ def _vectorize(s):
 
 @_move(bind=1.5)
 def _bind(s):
-    return s.loop(_is_serial), s.rng.choice(["blockIdx.x", "blockIdx.y", "threadIdx.x", "threadIdx.y"])
+    return *_mark(s), s.rng.choice(["blockIdx.x", "blockIdx.y", "threadIdx.x", "threadIdx.y"])
+
+
+def _destination(s, moved, host):
+    marked = [loop for loop in loops_around(host) if not _is_serial(loop)]
+    if marked and s.chance(0.6):
+        return s.pick(marked)
+    return s.loop_of(host, lambda loop: not loop.is_ancestor(moved) or s.chance(0.3))
 
 
 @_move(compute_at=10)
 def _compute_at(s):
     producer, consumer = s.flow(lambda a, b: _makes_temporary(a))
-    loop = s.loop_of(consumer, lambda loop: not loop.is_ancestor(producer) or s.chance(0.3))
+    loop = _destination(s, producer, consumer)
     return producer, loop, s.chance(0.3), s.rng.choice([-1, -1, -1, -2])
 
 
 @_move(reverse_compute_at=9)
 def _reverse_compute_at(s):
     producer, consumer = s.flow()
-    loop = s.loop_of(producer, lambda loop: not loop.is_ancestor(consumer) or s.chance(0.3))
+    loop = _destination(s, consumer, producer)
     return consumer, loop, s.chance(0.3), s.rng.choice([-1, -1, -1, -2])
 
 
@@ -220,11 +228,14 @@ def _transform_block_layout(s):
 
 @_move(decompose_padding=10, can_decompose_padding=1)
 def _decompose_padding(s):
-    block = s.block(lambda block: any(op.results for op in find_all(block, tir.IfOp)))
+    def pads(block):
+        return any(op.results for op in block.body.ops if isinstance(op, tir.IfOp)) and _is_complete(block)
+
+    block = s.block(pads)
     return block, s.loop_of(block)
 
 
-@_move(unsafe_hide_buffer_access=0.7)
+@_move(unsafe_hide_buffer_access=1.5)
 def _unsafe_hide_buffer_access(s):
     block, n, buffer = s.buffer(reads)
     # No order rests on a read of what nobody writes.
@@ -348,12 +359,32 @@ def _transform_layout(s):
     return block, tir.name_of(buffer), index_map, pad, *trust
 
 
-@_move(rolling_buffer=8)
-def _rolling_buffer(s):
-    def shares_loop(a, b):
-        return _makes_temporary(a) and any(loop.is_ancestor(b) for loop in loops_around(a))
+def _has_window(producer, consumer):
+    """Whether the consumer reads a temporary of the producer's at overlapping places."""
+    loads = [op for op in find_all(consumer, tir.LoadOp) if op.buffer in writes(producer)]
+    sliding = any(len(index.terms) > 1 for op in loads for index in op.indices)
+    if not (sliding or len({op.indices for op in loads}) > 1) or not _makes_temporary(producer):
+        return False
+    return sum(isinstance(op, tir.StoreOp) for op in users(loads[0].buffer)) <= 1 + bool(producer.init)
 
-    return s.flow(shares_loop)[0], 0
+
+def make_tiles_overlap(s):
+    """Arguments for the `compute_at` that gives `rolling_buffer` its chance."""
+    producer, consumer = s.flow(_has_window)
+    return producer, s.loop_of(consumer), s.chance(0.5)
+
+
+def tile_window(s):
+    """Arguments for a `split` before that."""
+    return s.loop_of(s.flow(_has_window)[1]), [None, s.rng.choice([2, 3])]
+
+
+@_move(rolling_buffer=30)
+def _rolling_buffer(s):
+    def slides(a, b):
+        return _has_window(a, b) and any(loop.is_ancestor(b) for loop in loops_around(a))
+
+    return s.flow(slides)[0], 0
 
 
 @_move(decompose_reduction=6)

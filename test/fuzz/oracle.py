@@ -5,6 +5,7 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+from xdsl.transforms.common_subexpression_elimination import cse
 
 import xtir
 from fuzz.case import FailureError
@@ -26,6 +27,8 @@ class Reference:
         self.program, self.runs = program, []
         with expecting_no_error("parsing"):
             self.func = from_source(program.source())
+            if program.shares_values:
+                cse(self.func.op.body)
         with expecting_no_error("interpreting the original"):
             for sizes in program.runs:
                 results = program.arguments(sizes)
@@ -42,7 +45,7 @@ def check(reference, trial, case):
     runs = [_relaid(run, mod["main"], trial.layouts) for run in reference.runs]
     _compare("interpreted", partial(xtir.interpret, mod), runs)
     if not reference.program.false_marks and (backwards := _with_parallel_loops_reversed(mod)):
-        _compare("interpreted with parallel loops reversed", partial(xtir.interpret, backwards), runs[:1])
+        _compare("interpreted with parallel loops reversed", partial(xtir.interpret, backwards), runs[:2])
     if case.round_trips:
         _check_round_trips(reference, trial, runs[:1])
     with expecting_no_error("build"), warnings.catch_warnings(record=True) as caught:

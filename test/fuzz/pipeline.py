@@ -19,6 +19,7 @@ class Pipeline:
         self._symbolic_share = rng.choice([0, 0, 0, 0.6])
         rank = rng.choice([1, 2, 2, 2, 2, 3])
         shape = [self.size(small=rank == 3) for _ in range(rank)]
+        shape = shape[:1] * rank if rng.random() < 0.12 else shape
         # Room for a stencil, even when the symbolic size is 0.
         shape = [f"({e} + 2)" if e in self.symbolic and rng.random() < 0.3 else e for e in shape]
         self.last = self.input(shape, self.any_dtype())
@@ -107,8 +108,15 @@ class Pipeline:
         if self.symbolic:
             runs.append({size: rng.randint(1, _LARGEST_SYMBOLIC) for size in self.symbolic})
             runs += [runs[0] | {rng.choice(self.symbolic): edge} for edge in (0, 1)]
-        buffers = tuple(self.buffers.values())
-        return Program(buffers, tuple(self.stages), self.fixed, tuple(runs), rng.randrange(2**32))
+        assumptions = ()
+        if self.symbolic and rng.random() < 0.25:
+            size, factor = rng.choice(self.symbolic), rng.choice([2, 4])
+            runs = [run | {size: run[size] // factor * factor} for run in runs]
+            least, most = (extreme(run[size] for run in runs) for extreme in (min, max))
+            known = [f"{size} % {factor} == 0", f"{size} <= {most}", f"{size} >= {least}"]
+            assumptions = tuple(rng.sample(known, 2))
+        parts = tuple(self.buffers.values()), tuple(self.stages), self.fixed, tuple(runs)
+        return Program(*parts, rng.randrange(2**32), assumptions, shares_values=rng.random() < 0.1)
 
 
 def _copy(value):

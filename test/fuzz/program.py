@@ -58,6 +58,10 @@ class Program:
     runs: tuple[dict[str, int], ...]
     """The values of the symbolic sizes, for each run."""
     seed: int
+    assumptions: tuple[str, ...] = ()
+    """Conditions on the symbolic sizes that every run meets."""
+    shares_values: bool = False
+    """Whether `cse` runs on the parsed program."""
 
     @property
     def false_marks(self):
@@ -96,6 +100,7 @@ class Program:
             signature = [f"{p.name}: T.Buffer({self._type(p)})" for p in self.parameters]
         signature += [f"{size}: T.int32" for size in scalars]
         lines += [f"{b.name} = T.alloc_buffer({self._type(b)})" for b in self._used_buffers() if b.temporary]
+        lines += [f"T.assume({condition})" for condition in self.assumptions]
         lines += [line for stage in self.stages for line in stage.text.splitlines()]
         body = "".join(f"    {line}\n" for line in lines)
         return fill_in(f"@T.prim_func\ndef main({', '.join(signature)}):\n{body}", self.fixed)
@@ -111,10 +116,14 @@ class Program:
         """Simpler programs, the boldest first. Some may be invalid."""
         for position in reversed(range(len(self.stages)) if len(self.stages) > 1 else ()):
             yield self._without_stage(position)
+        if self.assumptions:
+            yield replace(self, assumptions=())
+        if self.shares_values:
+            yield replace(self, shares_values=False)
         if len(self.runs) > 1:
             yield from (replace(self, runs=(run,)) for run in self.runs)
             return
-        (run,) = self.runs
+        run = {} if self.assumptions else self.runs[0]
         for size, value in run.items():
             rest = {other: number for other, number in run.items() if other != size}
             yield replace(self, fixed=self.fixed | {size: value}, runs=(rest,))

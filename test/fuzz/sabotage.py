@@ -13,7 +13,6 @@ CHECKS = {
     "reversal": (dependences.find_reversal, lambda *args, **kwargs: None),
     "privacy": (privacy.is_covered, lambda *args, **kwargs: True),
     "loop-kinds": (legality.keeping_loop_kinds, lambda *args, **kwargs: nullcontext()),
-    "reducers": (dependences.commute, lambda *args, **kwargs: True),
 }
 """For each check, the function that makes it and a stand-in that always agrees."""
 

@@ -45,7 +45,7 @@ from xtir.script import from_source
 SOURCE = """
 {source}"""
 func = from_source(SOURCE)
-sch = xtir.Schedule(func, seed=0, debug_mask="all")
+{sharing}sch = xtir.Schedule(func, seed=0, debug_mask="all")
 {steps}print(sch.trace)
 print(sch.mod.script())
 {checks}
@@ -80,6 +80,11 @@ for replay in (sch.trace.apply_to_schedule, lambda other: exec(str(sch.trace), {
     replay(other := xtir.Schedule(func))
     assert str(other.mod) == str(sch.mod)
 """
+_SHARING = """\
+from xdsl.transforms.common_subexpression_elimination import cse
+
+cse(func.op.body)
+"""
 _UNOPTIMIZED = """\
 from xtir.runtime import codegen
 
@@ -107,7 +112,11 @@ def reproducer(case, failure, without=None):
     checks += _UNOPTIMIZED * (not case.optimized)
     steps = "".join(f"with contextlib.suppress(xtir.ScheduleError):\n    {step}\n" for step in case.steps)
     script = _SCRIPT.format(
-        heading=indent(heading, "# "), source=program.source(), steps=steps, checks=checks
+        heading=indent(heading, "# "),
+        source=program.source(),
+        sharing=_SHARING * program.shares_values,
+        steps=steps,
+        checks=checks,
     )
     calls = (",\n    ".join(map(_literal, program.arguments(run))) for run in program.runs)
     return script + "".join(f"check(\n    {call},\n)\n" for call in calls)

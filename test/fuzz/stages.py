@@ -12,20 +12,23 @@ KINDS = {}
 def random_program(rng):
     p = Pipeline(rng)
     wanted = rng.choice([1, 2, 2, 2, 3, 3, 4])
+    # Some programs are mostly traps, and the rest mostly what can be scheduled.
+    boost = rng.choice([1, 1, 5])
+    weights = [weight * (boost if trap else 1) for weight, trap in KINDS.values()]
     for _ in range(40):
         if len(p.stages) >= wanted:
             break
         before = p.snapshot()
         try:
-            rng.choices(list(KINDS), list(KINDS.values()))[0](p, p.last)
+            rng.choices(list(KINDS), weights)[0](p, p.last)
         except UnsuitableError:
             vars(p).update(before)
     return p.finish() if p.stages else random_program(rng)
 
 
-def _kind(weight):
+def _kind(weight, trap=False):
     def register(function):
-        KINDS[function] = weight
+        KINDS[function] = weight, trap
         return function
 
     return register
@@ -107,7 +110,7 @@ def transpose(p, x):
     _map(p, p.rng.sample(axes, len(axes)), _unary(p, p.load(x, axes)), p.rng.sample(axes, len(axes)))
 
 
-@_kind(6)
+@_kind(10)
 def stencil(p, x):
     axes, _ = _pick(p, x)
     reach = [p.rng.choice([0, 1, 2]) for _ in axes]
@@ -161,7 +164,7 @@ def flatten(p, x):
     _map(p, p.axes([f"({rows} * {columns})"]), p.load(x, [f"vi // {columns}", f"vi % {columns}"]) + 1)
 
 
-@_kind(2)
+@_kind(2, trap=True)
 def spread(p, x):
     """Writes through an index that is not a plain iterator."""
     axes, n = _pick(p, x)
@@ -179,7 +182,7 @@ def spread(p, x):
         p.nest(out, last_wins, [p.store(out, _with(axes, n, f"{v} // 2"), value)], provable=True)
 
 
-@_kind(2)
+@_kind(2, trap=True)
 def scan(p, x):
     axes, n = _pick(p, x)
     axes[n] = replace(axes[n], kind=p.rng.choice(["spatial", "scan", "opaque"]), free=False)
@@ -196,11 +199,49 @@ def update(p, x):
     p.nest(x, axes, [p.store(x, axes, value + 1)], where=where)
 
 
-@_kind(4)
+@_kind(5, trap=True)
+def clobber(p, x):
+    """Overwrites something that an earlier stage used, which that stage may therefore not be moved past."""
+    earlier = [b for b in p.buffers.values() if b.name != x.name and b.indexes is None]
+    require(earlier and len(p.stages) < 3)
+    victim = p.rng.choice(earlier)
+    axes = p.axes(victim.shape)
+    value = p.load(victim, axes) + 1 if p.rng.random() < 0.7 else constant(3, victim.dtype)
+    p.nest(victim, axes, [p.store(victim, axes, value)])
+    elementwise(p, x)
+
+
+@_kind(2, trap=True)
+def concatenate(p, x):
+    """Two stages write one buffer."""
+    axes, n = _pick(p, x)
+    require(len(p.stages) < 3)
+    v, e = axes[n].name, axes[n].extent
+    out = p.output(_with(x.shape, n, f"({e} * 2)"), x.dtype)
+    for index in p.rng.choice([(v, f"{v} + {e}"), (f"{v} * 2 + 1", f"{v} * 2")]):
+        p.nest(out, axes, [p.store(out, _with(axes, n, index), _unary(p, p.load(x, axes)))])
+
+
+@_kind(1, trap=True)
+def mirror(p, x):
+    """Reads and writes one buffer through different indices."""
+    axes, n = _pick(p, x)
+    axes = [replace(axis, free=False) for axis in axes]
+    swapped = len(axes) == 2 and x.shape[0] == x.shape[1]
+    other = (
+        axes[::-1] if swapped else _with(axes, n, p.rng.choice([f"{x.shape[n]} - 1 - {axes[n].name}", "0"]))
+    )
+    bound = p.bounds[x.name] + p.count(axes)
+    p.nest(x, axes, [p.store(x, axes, p.load(x, other) + 1, bound)])
+
+
+@_kind(4, trap=True)
 def wavefront(p, x):
     """An update in place from a neighbour, which may or may not have been updated yet."""
     require(x.shape)
     offsets = [p.rng.choice([-1, -1, 0, 1, 1, -2]) for _ in x.shape]
+    if len(offsets) > 1 and p.rng.random() < 0.5:
+        offsets[-2:] = p.rng.choice([(-1, 1), (1, -1)])
     require(any(offsets))
     axes = [
         replace(a, start=str(max(-d, 0)), stop=f"{a.extent} - {d}" if d > 0 else None)
@@ -264,6 +305,23 @@ def reduction(p, x):
     _reduce(p, spatial, reduced, p.load(x, axes), _condition(p, axes) if p.rng.random() < 0.12 else None)
     if p.rng.random() < 0.3:
         _map(p, p.axes(x.shape), p.load(x, p.axes(x.shape)) - p.load(p.last, spatial))
+
+
+@_kind(2, trap=True)
+def false_reduction(p, x):
+    """Looks like a sum, but is Horner's rule over two axes, or lets its partial results be seen."""
+    require(len(x.shape) > 1)
+    spatial = p.axes(x.shape[:-2])
+    reduced = [_reduced("vk", x.shape[-2]), _reduced("vl", x.shape[-1])]
+    axes = [*spatial, *reduced]
+    term = p.load(x, axes)
+    if p.rng.random() < 0.5:
+        _reduce(p, spatial, reduced, term, reducer="horner")
+        return
+    total, out = p.output(x.shape[:-2], x.dtype), p.output(x.shape, x.dtype)
+    init = [p.store(total, spatial, constant(0, x.dtype))]
+    step = p.store(total, spatial, p.load(total, spatial) + term, term.bound * p.count(reduced) + 4)
+    p.nest(out, axes, [step, p.store(out, axes, p.load(total, spatial))], init, also=[total])
 
 
 @_kind(2)
@@ -410,14 +468,14 @@ def view(p, x):
     )
 
 
-@_kind(3)
+@_kind(4, trap=True)
 def shared_loop(p, x):
     """Two blocks under one loop, through a scratch row that may or may not carry over between iterations."""
     require(len(x.shape) == 2)
     (rows, columns), name, s = x.shape, p.block_name, len(p.stages)
     scratch, out = p.output([columns], x.dtype), p.output(x.shape, x.dtype)
     first = [p.store(scratch, ["vj"], _unary(p, p.load(x, ["vi", "vj"])))]
-    if p.rng.random() < 0.4:
+    if p.rng.random() < 0.5:
         first = [f"if {p.rng.choice(['vi % 2 == 0', 'vi == 0', 'vi <= vj'])}:", *indent(first)]
     index = p.rng.choice(["vj", "vj", f"{columns} - 1 - vj", "T.max(vj - 1, 0)"])
     second = [p.store(out, ["vi", "vj"], p.load(scratch, [index]) - p.load(x, ["vi", "vj"]))]
