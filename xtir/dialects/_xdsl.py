@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
+from xdsl.utils.lexer import Input, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 
 def set_printed_name(printer: Printer, value: SSAValue, name: str) -> None:
@@ -67,3 +71,23 @@ def copy_function(func: Operation) -> dict[Operation, Operation]:
     except KeyError:  # Another dialect's branches, or a graph region.
         return dict(zip(func.walk(), func.clone().walk()))
     return ops
+
+
+class _Lexer(MLIRLexer):
+    # Possessive: xDSL's own takes exponential time on a string with no closing quote.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """xDSL prints a name that is not ASCII with escapes, and would read those back as bytes."""
+        token = super()._lex_string_literal(start_pos)
+        assert isinstance(token.span, StringLiteral)
+        try:
+            token.span.bytes_contents.decode()
+        except UnicodeDecodeError:
+            return token
+        return Token(MLIRTokenKind.STRING_LIT, token.span)
+
+
+def start_reading(parser: Parser, text: str, name: str) -> None:
+    """Point a parser at `text`, through a lexer with those two faults mended."""
+    parser._parser_state = ParserState(_Lexer(Input(text, name)))

@@ -16,6 +16,7 @@ from xdsl.traits import IsolatedFromAbove
 from xdsl.utils import exceptions
 
 from xtir.dialects import tir, vector_ops
+from xtir.dialects._xdsl import start_reading
 from xtir.dialects.arithmetic import verify_arithmetic
 from xtir.dialects.locations import location_attr, location_of
 from xtir.errors import Error, Location, Note, ParseError, SourceFile
@@ -40,7 +41,8 @@ def make_context(allow_unregistered: bool = False) -> Context:
 
 class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, name: str) -> None:
-        super().__init__(context, text, name)
+        super().__init__(context, "", name)
+        start_reading(self, text, name)
         self.file = SourceFile(name, text)
         self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
 
