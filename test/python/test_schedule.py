@@ -45,7 +45,7 @@ def users_primitives():
 
 
 def test_methods_catalog_and_primitives_agree():
-    listed = {name for names in catalog._MODULES.values() for name in names.split()}
+    listed = set(catalog.BUILT_IN)
     assert {name for name in vars(Schedule) if not name.startswith("_")} == listed | {"get_sblock"}
     for name in catalog.BUILT_IN:
         method, found = getattr(Schedule, name), catalog.find_primitive(name)
