@@ -162,6 +162,3 @@ class DigitSolver:
             if (quotient := self.evaluate(form)) is not None:
                 return dividend, quotient * divisor + self.values[atom]
         return None
-
-
-_Solver = DigitSolver
