@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from xtir.errors import CompileError
 
 _PLANNED = ("opencl", "cuda", "npu")
+_NAME = r"(?!help\b)\w[\w.-]*"
+_OPTIONS = {"mtriple": _NAME, "mcpu": _NAME, "mattr": rf"[+-]{_NAME}(,[+-]{_NAME})*"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class Target:
         here = host()
         return self.architecture == here.architecture and self.features <= here.features
 
+    def limited_to_host(self) -> Target:
+        """For running here. `features` is only a sample, so a named CPU may have more that this one lacks."""
+        here = host()
+        missing = [flag for flag in here.llvm_features.split(",") if flag.startswith("-")]
+        flags = self.llvm_features if self == here else ",".join(filter(None, [self.llvm_features, *missing]))
+        return replace(self, triple=here.triple, llvm_features=flags)
+
     @staticmethod
     def parse(target: str | Target) -> Target:
         """From `"llvm"`, which is this machine, or `"llvm -mtriple=... -mcpu=... -mattr=+a,-b"`."""
@@ -76,16 +86,11 @@ def _parse(text: str) -> Target:
     options: dict[str, str] = {}
     for word in words:
         key, _, value = word.lstrip("-").partition("=")
-        if key not in ("mtriple", "mcpu", "mattr") or not value:
-            raise CompileError(
-                f'bad target option "{word}"', notes=["the options are -mtriple=, -mcpu= and -mattr="]
-            )
+        if key not in _OPTIONS or not re.fullmatch(_OPTIONS[key], value, re.ASCII):
+            note = "the options are -mtriple=TRIPLE, -mcpu=NAME and -mattr=+FEATURE,-FEATURE"
+            raise CompileError(f'bad target option "{word}"', notes=[note])
         options[key] = value
-    if options.get("mcpu") == "native":
-        del options["mcpu"]
-    if not options:
-        return host()
-    return _describe(options)
+    return _describe(options) if options and options != {"mcpu": "native"} else host()
 
 
 def _describe(options: dict[str, str]) -> Target:
@@ -96,23 +101,30 @@ def _describe(options: dict[str, str]) -> Target:
             f'the architecture of "{triple}" is not supported', notes=["it may be x86_64 or aarch64"]
         )
     flags = [flag for flag in options.get("mattr", "").split(",") if flag]
-    if options.keys() == {"mattr"}:
-        named, flags = host(), host().llvm_features.split(",") + flags
-    llvm_features = ",".join(flags)
-    return Target(triple, named.cpu, _probe_features(named, llvm_features), llvm_features)
+    if named.cpu == "native" or options.keys() == {"mattr"}:
+        if named.architecture != host().architecture:
+            raise CompileError(f'-mcpu=native is this machine, which is not "{triple}"')
+        named, flags = replace(host(), triple=triple), host().llvm_features.split(",") + flags
+    llvm_features = ",".join(filter(None, flags))
+    features = _probe_features(named, llvm_features)
+    if (baseline := _BASELINES[named.architecture]) not in features:
+        raise CompileError(f"a target without {baseline} is not supported")
+    return Target(triple, named.cpu, features - {baseline}, llvm_features)
 
 
 # llvmlite cannot list a named CPU's features, so ask which instruction it picks for a telling operation.
 _PROBES = {
     "x86_64": {
+        "sse2": ("<2 x double>", "fadd <2 x double> %a, %a", "addpd"),
         "avx": ("<8 x float>", "fadd <8 x float> %a, %a", "%ymm"),
         "avx2": ("<8 x i32>", "mul <8 x i32> %a, %a", "vpmulld\t%ymm"),
         "avx512f": ("<16 x float>", "fadd <16 x float> %a, %a", "%zmm"),
         "fma": ("float", "call float @llvm.fma.f32(float %a, float %a, float %a)", "vfmadd"),
         "f16c": ("half", "fadd half %a, %a", ("vcvtph2ps", "vaddsh")),
     },
-    "aarch64": {},
+    "aarch64": {"neon": ("<4 x float>", "fadd <4 x float> %a, %a", (".4s", ".s,"))},
 }
+_BASELINES = {"x86_64": "sse2", "aarch64": "neon"}
 _PROBE_SCRIPT = """
 import sys, llvmlite.binding as llvm
 llvm.initialize_all_targets(); llvm.initialize_all_asmprinters()

@@ -81,7 +81,7 @@ class IndexBuilder:
         varying, shared = expr.partition(vector_variables(expr))
         if varying.terms and shared != 0:
             return self.builder.op("arith.addi", *self._all(shared, varying))
-        atom, k = next(reversed(expr.terms.items()))
+        atom, k = list(expr.terms.items())[-1]
         last = ex.const(expr.offset) if expr.offset else atom.expr * k
         if last == expr:
             return self.builder.op("arith.muli", *self._all(atom, ex.const(k)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import i1
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
 from xtir.analysis.facts import Facts
@@ -50,6 +51,10 @@ class LowerVectorsPass(Stage):
             op for loop in loops for op in find_all(loop, tir.StoreOp) if spills_into_padding(op, loop)
         }
         for loop in reversed(loops):
+            if loop.extent == 1:
+                # LLVM aborts on some masked vectors of one lane.
+                loop.set_kind(tir.LoopKind.SERIAL)
+                continue
             if not 0 < (loop.extent.constant or 0) <= MAX_LANES:
                 raise _unprepared(loop, f"its extent is {loop.extent}")
             if any(other is not loop and other.is_ancestor(loop) for other in loops):
@@ -126,7 +131,8 @@ class _Vectorizer:
         varies = any(value in self.varying for value in (*op.operands, *op.results))
         match op:
             case tir.ForOp() if not varies:
-                loop = builder.add(tir.ForOp(op.name_hint, *map(self._expr, op.range), op.kind))
+                start, stop = map(self._expr, op.range)
+                loop = builder.add(tir.ForOp(op.name_hint, start, stop, op.kind))
                 self._define(op.var, loop.var)
                 with builder.inside(loop.body):
                     self.copy(op.body, mask)
@@ -246,7 +252,7 @@ class _Vectorizer:
         properties = {
             "kind": vector.CombiningKindAttr(vector.CombiningKindFlag(kind)),
             "fastmath": arith.FastMathFlagsAttr(
-                [arith.FastMathFlag.REASSOC] if word in ("addf", "mulf") else "none"
+                [FastMathFlag.REASSOC] if word in ("addf", "mulf") else "none"
             ),
         }
         op = vector.ReductionOp.create(

@@ -15,6 +15,7 @@ from xtir.dialects.arithmetic import Builder
 from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.rewrite import after, ancestors, descendants, find_all, inline, is_visible, move
 from xtir.dialects.tir import LoopKind
+from xtir.lowering.fused_rows import separate_whole_rows
 from xtir.lowering.simplify import simplify_body
 from xtir.lowering.stage import Stage
 from xtir.lowering.varying import varying_by_lane
@@ -27,7 +28,8 @@ _MAX_GROWTH = 1200
 class PartitionLoopsPass(Stage):
     """Split each guard at the loop over the tiles that it cuts, into a guard-free full tile and an edge tile.
 
-    A guard on a serial or parallel loop's whole body becomes that loop's bounds instead.
+    A guard on a serial or parallel loop's whole body becomes that loop's bounds instead. A vector over a
+    fused loop gets a copy for when it lies inside one row.
     """
 
     name = "tir-partition-loops"
@@ -39,6 +41,8 @@ class PartitionLoopsPass(Stage):
                 _Partitioner().visit(op)
         for loop in reversed(find_all(func, tir.ForOp)):
             _tighten(loop)
+            if loop.kind == LoopKind.VECTORIZED:
+                separate_whole_rows(loop)
 
 
 class _Partitioner:

@@ -23,6 +23,8 @@ MAX_LANES = 64
 # Independent partial results hide the latency of the reducer.
 _VECTORS_OF_PARTIALS = 4
 _MAX_UNROLLED_ROWS = 16
+# Where the lanes' ranges of an inner loop lie further apart, most lanes would idle most of the time.
+_MAX_SKEW = 256
 
 
 @dataclass(frozen=True)
@@ -46,37 +48,47 @@ class SizeVectorsPass(Stage):
             count = loop.extent.constant or 0
             if any(map(loop.is_ancestor, sized)):
                 loop.set_kind(LoopKind.UNROLLED if 0 < count <= _MAX_UNROLLED_ROWS else LoopKind.SERIAL)
-            elif not _make_lanewise(loop):
+            elif not _fits_lanes(loop):
                 loop.set_kind(LoopKind.SERIAL)
             else:
-                sized.append(loop if 0 < count <= MAX_LANES else _strip_mine(loop, Target.parse(self.target)))
+                lanes = loop if 0 < count <= MAX_LANES else _strip_mine(loop, Target.parse(self.target))
+                if _share_inner_loops(lanes):
+                    sized.append(lanes)
+                else:
+                    lanes.set_kind(LoopKind.SERIAL)
         for loop in sized:
             keep_partial_results(loop)
 
 
-def _make_lanewise(loop: tir.ForOp) -> bool:
-    """Give the loops inside `loop` the same bounds in every lane. False if it cannot run in lanes."""
-    varying, ops = varying_values(loop), descendants(loop)[1:]
-    for op in ops:
+def _fits_lanes(loop: tir.ForOp) -> bool:
+    varying = varying_values(loop)
+    for op in descendants(loop)[1:]:
         known = is_pure(op) or isinstance(op, tir.AccessOp | tir.ForOp | tir.IfOp | tir.YieldOp | tir.AllocOp)
         if not known or any(lanes_of(value.type) for value in (*op.operands, *op.results)):
             return False
         if isinstance(op, tir.AllocOp) and any(value in varying for value in op.operands):
             return False
-    if any(reduction.combiner is None for reduction in fixed_reductions(loop, varying)):
-        return False
+    return all(reduction.combiner is not None for reduction in fixed_reductions(loop, varying))
+
+
+def _share_inner_loops(loop: tir.ForOp) -> bool:
+    """Give the loops inside `loop` the same bounds in every lane, or return False and change nothing."""
+    varying, inner = varying_values(loop), find_all(loop, tir.ForOp)[1:]
     hulls: dict[tir.ForOp, tir.Range] = {}
-    for op in ops:
-        if isinstance(op, tir.ForOp) and any(value in varying for value in op.operands):
-            ends = [relax(end, {loop.var: loop.range}, Facts.at(op), varying) for end in op.range]
-            if ends[0] is None or ends[1] is None:
+    for op in inner:
+        if any(value in varying for value in op.operands):
+            facts = Facts.at(op)
+            starts, stops = (relax(end, {loop.var: loop.range}, facts, varying) for end in op.range)
+            if starts is None or stops is None:
                 return False
-            hulls[op] = tir.Range(ends[0][0], ends[1][1])
+            if not any(facts.proves(high - low <= _MAX_SKEW) for low, high in (starts, stops)):
+                return False
+            hulls[op] = tir.Range(starts[0], stops[1])
     for op, span in hulls.items():
         guard(op.body.ops, op.range.contains(var(op.var)))
         op.exprs = span
-    for op in ops:
-        if isinstance(op, tir.ForOp) and op.kind == LoopKind.PARALLEL:
+    for op in inner:
+        if op.kind == LoopKind.PARALLEL:
             op.set_kind(LoopKind.SERIAL)
     return True
 

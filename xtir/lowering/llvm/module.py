@@ -33,7 +33,7 @@ class LlvmModule:
         return f"@{name}"
 
     def no_runtime_unrolling(self) -> str:
-        """The metadata that says so of one loop."""
+        """The metadata that asks this of LLVM for one loop."""
         name = f"!{len(self._metadata)}"
         self._metadata.append(f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.runtime.disable"}}}}')
         return name

@@ -7,16 +7,20 @@ from xdsl.ir import Block, Operation
 
 from xtir.dialects import vector_ops
 from xtir.dialects.arithmetic import constant_of
-from xtir.dialects.dtypes import lanes_of
+from xtir.dialects.dtypes import dtype_of, lanes_of
 from xtir.dialects.rewrite import descendants
 from xtir.lowering.llvm.values import is_library_call
 from xtir.lowering.to_scf import UNROLL
 
+_MASKED = vector.MaskedLoadOp | vector.MaskedStoreOp
+
 # LLVM takes about a second over this many instructions in a row.
 _MAX_INSTRUCTIONS = 4096
 _LANES_PER_INSTRUCTION = 8
+# To take a lane out, use it, and put it back.
+_LANE_COST = 3
 # A loop that stays a loop is analysed, and may be vectorized, once for each copy.
-_LOOP_COST = 64
+_LOOP_COST = 256
 
 
 def unrolled_trips(loop: scf.ForOp) -> range | None:
@@ -25,9 +29,9 @@ def unrolled_trips(loop: scf.ForOp) -> range | None:
 
 
 def is_edge_tile(body: Block) -> bool:
-    """Whether a loop's body has vectors under masks or branches. Unrolled, that only gets longer."""
+    """Whether a loop's body has vectors under masks or branches. Copies of that only cost time."""
     ops = [op for top in body.ops for op in descendants(top)]
-    guarded = any(isinstance(op, scf.IfOp | vector.MaskedLoadOp | vector.MaskedStoreOp) for op in ops)
+    guarded = any(isinstance(op, scf.IfOp | _MASKED) for op in ops)
     return guarded and any(op.dialect_name() == "vector" for op in ops)
 
 
@@ -47,6 +51,9 @@ def _cost(op: Operation) -> int:
         body = _body_cost(op)
         trips = _trips(op, body)
         return body + _LOOP_COST if trips is None else body * len(trips)
-    lanes = max((lanes_of(value.type) or 1 for value in (*op.operands, *op.results)), default=1)
-    by_lane = is_library_call(op) or isinstance(op, vector_ops.GatherOp | vector_ops.ScatterOp)
-    return _body_cost(op) + (lanes if by_lane else -(-lanes // _LANES_PER_INSTRUCTION))
+    vectors = [value.type for value in (*op.operands, *op.results) if lanes_of(value.type)]
+    lanes = max((lanes_of(type) or 1 for type in vectors), default=1)
+    # Most CPUs have no masks for elements of one or two bytes.
+    narrow = isinstance(op, _MASKED) and dtype_of(vectors[-1]).bytes < 4
+    by_lane = narrow or is_library_call(op) or isinstance(op, vector_ops.GatherOp | vector_ops.ScatterOp)
+    return _body_cost(op) + (lanes * _LANE_COST if by_lane else -(-lanes // _LANES_PER_INSTRUCTION))

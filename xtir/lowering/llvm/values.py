@@ -8,6 +8,7 @@ from typing import Any
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation
 
 from xtir.dialects.arithmetic import constant_of, predicate_of
@@ -163,7 +164,7 @@ def _vector(code: Code, op: Operation, args: Sequence[Value], type: Type) -> Val
             start: list[Value] = []
             if _is_float(op.dest.type) and name in ("add", "mul"):
                 name, start = "f" + name, [constant(type, -0.0 if name == "add" else 1.0)]
-            flags = "reassoc" if start and arith.FastMathFlag.REASSOC in op.fastmath.data else ""
+            flags = "reassoc" if start and FastMathFlag.REASSOC in op.fastmath.data else ""
             return code.call(
                 type, f"llvm.vector.reduce.{name}.{args[0].type.suffix}", *start, args[0], flags=flags
             )

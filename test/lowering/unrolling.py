@@ -1,0 +1,20 @@
+# RUN: tir-opt %s -t llvm-ir | filecheck %s
+
+
+def short(A: T.Buffer((3,))):
+    for i in T.unroll(3):
+        A[i] = 0.0
+
+
+# CHECK-LABEL:   @short.body
+# CHECK-NOT:     i.loop
+# CHECK-COUNT-3: store float
+
+
+def too_long(A: T.Buffer((100000,))):
+    for i in T.unroll(100000):
+        A[i] = 0.0
+
+
+# CHECK-LABEL: define internal i32 @too_long.body
+# CHECK:       i.loop
