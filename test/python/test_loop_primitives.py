@@ -180,3 +180,20 @@ def test_loops_of_different_nests_do_not_reorder():
     _, sch = start(PIPELINE.format(n=8))
     with refused(sch, "neither is inside the other"):
         sch.reorder("Y.i", "P.i")
+
+
+def test_nothing_moves_ahead_of_an_assertion():
+    _, sch = start("""
+def f(A: T.Buffer((8,), "int32"), Y: T.Buffer((8,), "int32"), d: T.int32):
+    for i in range(4):
+        with T.block("P"):
+            v = T.axis.spatial(4, i)
+            A[v] = v
+    assert 0 <= d and d <= 4
+    for j in range(4):
+        with T.block("Y"):
+            v = T.axis.spatial(4, j)
+            Y[v + d] = A[v]
+""")
+    with refused(sch, "ahead of an assertion"):
+        sch.reverse_compute_at("Y", "i")

@@ -114,10 +114,25 @@ class Primitive(Generic[_P, _R]):
         for op in alive:
             if location is not None and not isinstance(op.location, FileLineColLoc):
                 op.location = location
+        _require_assertions_first(self.name, ops, alive)
         if check:
             verify(func, ScheduleError, {new for old, new in ops.items() if _is_untouched(old, new)})
         survivors = set(alive)
         return Outcome(func, {old: new for old, new in ops.items() if new in survivors}, result)
+
+
+def _require_assertions_first(name: str, ops: Mapping[Operation, Operation], alive: list[Operation]) -> None:
+    """An assertion may be what keeps a later access inside its buffer, so no step moves one ahead of it."""
+    if not any(isinstance(op, tir.AssertOp) for op in alive):
+        return
+    position = {op: n for n, op in enumerate(alive)}
+    last: Operation | None = None
+    for op in (ops[old] for old in descendants(function_of(next(iter(ops)))) if ops[old] in position):
+        if isinstance(op, tir.AssertOp) and (last is None or position[op] > position[last]):
+            last = op
+        elif isinstance(op, tir.AccessOp) and last is not None and position[op] < position[last]:
+            note = Note("the assertion is here", location_of(last))
+            raise refusal(f"{name} would move this access ahead of an assertion", op, note)
 
 
 def _is_untouched(old: Operation, new: Operation) -> bool:
