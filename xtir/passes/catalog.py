@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xtir.errors import ScheduleError
@@ -48,13 +47,7 @@ _MODULES = {
     "reductions.pad_einsum": "pad_einsum",
     "reductions.fuse_reduction_epilogue": "fuse_reduction_epilogue",
 }
-BUILT_IN = {
-    name: f"xtir.passes.{module}"
-    for module, names in _MODULES.items()
-    for name in names.split()
-    if (_path := Path(__file__).parent / f"{module.replace('.', '/')}.py").exists()
-    and f"def {name}(" in _path.read_text()
-}
+BUILT_IN = {name: f"xtir.passes.{module}" for module, names in _MODULES.items() for name in names.split()}
 
 
 def pass_name(primitive: str) -> str:
