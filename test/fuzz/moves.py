@@ -359,32 +359,39 @@ def _transform_layout(s):
     return block, tir.name_of(buffer), index_map, pad, *trust
 
 
-def _has_window(producer, consumer):
-    """Whether the consumer reads a temporary of the producer's at overlapping places."""
+def _window_loops(producer, consumer):
+    """The loops along which the consumer reads a temporary of the producer's at overlapping places."""
     loads = [op for op in find_all(consumer, tir.LoadOp) if op.buffer in writes(producer)]
-    sliding = any(len(index.terms) > 1 for op in loads for index in op.indices)
-    if not (sliding or len({op.indices for op in loads}) > 1) or not _makes_temporary(producer):
-        return False
-    return sum(isinstance(op, tir.StoreOp) for op in users(loads[0].buffer)) <= 1 + bool(producer.init)
+    if not loads or not _makes_temporary(producer):
+        return []
+    if sum(isinstance(op, tir.StoreOp) for op in users(loads[0].buffer)) > 1 + bool(producer.init):
+        return []
+    columns = zip(*(op.indices for op in loads))
+    sliding = [column[0] for column in columns if len(set(column)) > 1 or len(column[0].terms) > 1]
+    bindings = [
+        it.binding
+        for it, value in zip(consumer.iters, consumer.vars)
+        if it.kind == tir.IterKind.SPATIAL and any(index.uses([value]) for index in sliding)
+    ]
+    loops = [loop for loop in loops_around(consumer) if any(b.uses([loop.var]) for b in bindings)]
+    return [loop for loop in loops if loop.extent != 1]
+
+
+def tile_window(s):
+    """Arguments for a `split` that leads up to `rolling_buffer`."""
+    return s.pick(_window_loops(*s.flow(_window_loops))), [None, s.rng.choice([2, 3])]
 
 
 def make_tiles_overlap(s):
     """Arguments for the `compute_at` that gives `rolling_buffer` its chance."""
-    producer, consumer = s.flow(_has_window)
-    return producer, s.loop_of(consumer), s.chance(0.5)
-
-
-def tile_window(s):
-    """Arguments for a `split` before that."""
-    return s.loop_of(s.flow(_has_window)[1]), [None, s.rng.choice([2, 3])]
+    producer, consumer = s.flow(_window_loops)
+    return producer, s.pick(_window_loops(producer, consumer)), s.chance(0.5)
 
 
 @_move(rolling_buffer=30)
 def _rolling_buffer(s):
-    def slides(a, b):
-        return _has_window(a, b) and any(loop.is_ancestor(b) for loop in loops_around(a))
-
-    return s.flow(slides)[0], 0
+    require(not s.wild or s.chance(0.2))
+    return s.flow(lambda a, b: any(loop.is_ancestor(a) for loop in _window_loops(a, b)))[0], 0
 
 
 @_move(decompose_reduction=6)

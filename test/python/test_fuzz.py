@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import numpy as np
 import pytest
 from fuzz.__main__ import main
 from fuzz.campaign import run_campaign
@@ -60,6 +61,15 @@ def test_a_fault_is_found_when_a_check_is_switched_off(check, only):
     (finding,) = report.findings
     assert "interpreted" in finding.failure.kind
     assert Runner(lambda case: None).repeat(finding.case)[1] is None
+
+
+def test_a_fault_in_the_built_kernel_is_found(monkeypatch):
+    def overrun(a, b):
+        np.lib.stride_tricks.as_strided(b, (b.size + 1,), (b.itemsize,))[-1] = 0
+
+    for kernel, kind in ((lambda a, b: None, "wrong result when built"), (overrun, "stray write when built")):
+        monkeypatch.setattr("xtir.build", lambda mod, kernel=kernel: kernel)
+        assert Runner(lambda case: None).repeat(Case(PROGRAM))[1].kind == kind
 
 
 def test_a_seed_gives_the_same_cases_in_any_process_and_order(monkeypatch):
