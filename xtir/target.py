@@ -68,7 +68,11 @@ class Target:
 def host() -> Target:
     import llvmlite.binding as llvm
 
-    features = llvm.get_host_cpu_features()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:
+        # Some Arm systems do not tell. The CPU's name then stands for its features.
+        features = llvm.FeatureMap()
     present = frozenset(name for name, has in features.items() if has)
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), present, features.flatten())
 

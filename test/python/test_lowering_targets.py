@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import pytest
+from lowering_fixtures import check
 
 import xtir
 from xtir.compile import emit
@@ -44,6 +45,16 @@ def test_features():
 def test_bad_targets(text):
     with pytest.raises(xtir.CompileError):
         Target.parse(text)
+
+
+@pytest.mark.skipif(not {"avx", "fma", "f16c"} <= host().features, reason="needs an x86 with FMA")
+def test_a_named_cpu_uses_only_what_this_machine_has():
+    source = """
+def f(A: T.Buffer((64,))):
+    for i in T.vectorized(64):
+        A[i] = A[i] * A[i] + 1.0"""
+    # LLVM would pick this CPU's FMA4, which no current one runs.
+    check(source, target="llvm -mcpu=bdver2")
 
 
 def inner_loops(sch, target):

@@ -184,10 +184,9 @@ class _Vectorizer:
         shared = ex.all_of(part for part in condition.conjuncts if not vector_variables(part))
         if shared not in (ex.TRUE, condition) and op.else_body.first_op is None:
             # A branch for what all lanes share leaves the mask the same in every row of a tile.
+            by_lane = ex.all_of(filter(vector_variables, condition.conjuncts))
             with builder.inside(builder.add(tir.IfOp(shared)).then_body):
-                self._copy_arm(
-                    op, op.then_body, mask & ex.all_of(filter(vector_variables, condition.conjuncts))
-                )
+                self._copy_arm(op, op.then_body, mask & by_lane)
             return
         if not op.condition.uses(self.varying):
             test = builder.add(tir.IfOp(condition, types))
