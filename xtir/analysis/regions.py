@@ -60,7 +60,13 @@ def _atom_extreme(atom: ex.Atom, key: Any, span: Range, facts: Facts, upper: boo
             return None
         case _:
             args = [_extreme(arg, key, span, facts, upper) for arg in atom.args]
-            return None if any(arg is None for arg in args) else atom.build(*args)
+            known = [arg for arg in args if arg is not None]
+            if len(known) < len(args):
+                return None
+            if isinstance(atom, ex.Product) and not upper and sum(arg.uses((key,)) for arg in atom.args) > 1:
+                # A guard may be all that keeps the factors from being negative where the range starts.
+                known = [arg if facts.is_nonnegative(arg) else ex.maximum(arg, 0) for arg in known]
+            return atom.build(*known)
 
 
 def hull(a: Range, b: Range, facts: Facts) -> Range | None:
