@@ -150,3 +150,17 @@ def test_a_copy_does_not_hide_a_read_of_nothing():
     func, _ = start(stages(("Q", 8, "Q[v] = P[v]"), ("Y", 8, "Y[v] = Q[v]"), temporaries="PQ"))
     with pytest.raises(xtir.KernelError, match=r"P\[0\] is read before it is written"):
         xtir.interpret(func, *random_arguments(func))
+
+
+def test_a_square_under_a_guard_keeps_its_whole_region():
+    func, sch = start("""
+def f(A: T.Buffer((3,)), B: T.Buffer((3,))):
+    P = T.alloc_buffer((8,))
+    for i in range(-2, 3):
+        if i >= 0:
+            P[i * i] = A[i]
+    for i in range(-2, 3):
+        if i >= 0:
+            B[i] = P[i * i]
+""")
+    assert_same(func, sch)

@@ -256,7 +256,7 @@ class _Translator:
                 self._windows[buffer.value].shape,
             )
             self._line(f"if {value} is None: {value} = {error}({index}, {_tuple(shape)})")
-            if op.result.first_use is None or not all(map(_is_copy_to_temporary, op.result.uses)):
+            if not _is_only_copied(op.result):
                 self._line(f"if type({value}) is {self._global(KernelError)}: raise {value}")
             return
         value = self._define(op, f"{cells}.item({index})")
@@ -275,9 +275,15 @@ class _Translator:
             self._line(f"{cells}[{index}] = {value}")
 
 
+def _is_only_copied(value: SSAValue) -> bool:
+    """A cache may copy cells that hold nothing. The error goes into the copy, for what really reads it."""
+    return value.first_use is not None and all(map(_is_copy_to_temporary, value.uses))
+
+
 def _is_copy_to_temporary(use: Use) -> bool:
-    """A cache may copy cells that hold nothing. The error goes into the copy, for whatever really reads it."""
     store = use.operation
+    if isinstance(store, tir.YieldOp) and isinstance(choice := store.parent_op(), tir.IfOp):
+        return _is_only_copied(choice.results[use.index])
     if not isinstance(store, tir.StoreOp) or use.index != 1:
         return False
     owner = store.buffer.owner
