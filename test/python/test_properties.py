@@ -125,6 +125,7 @@ def number(rng, depth=3, names=NAMES):
             (rng.choice(["//", "%"]), ("+", ("*", a, factor), b), factor),
             (rng.choice(["+", "-", "*", "//", "%", "ceildiv"]), a, b),
             (rng.choice(["min", "max"]), a, b),
+            ("*", a, a),
             ("select", condition(rng, depth - 1, names), a, b),
         ]
     )
@@ -151,6 +152,8 @@ class Region:
                 start, stop = rng.choice([(0, outer), (start, ("+", outer, 2)), (outer, ("+", outer, 3))])
             self.bounds[name] = start, stop
         self.assumed = condition(rng, 1) if rng.random() < 0.4 else ("<", 0, 1)
+        if rng.random() < 0.25:
+            self.assumed = rng.choice([">=", "<="]), rng.choice(NAMES), rng.choice([0, 0, 1])
         self.ranges = {name: Range(*map(build, bounds)) for name, bounds in self.bounds.items()}
         facts, points = Facts(), [{}]
         for name, bounds in self.bounds.items():
