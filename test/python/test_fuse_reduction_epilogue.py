@@ -96,9 +96,15 @@ def test_an_input_that_changes_in_between():
         sch.fuse_reduction_epilogue("P", "D")
 
 
+def test_a_temporary_with_another_reader_stays_whole():
+    sch = fused(dense("P[vi, vj] + Bias[vj]", between="A[0, 0] = P[1, 2]"))
+    assert "memref<5x3xi32>" in str(sch.mod)
+    assert sch.get(sch.get_loops("D")[1]).name_hint == "j"
+
+
 def test_refusals():
     _, sch = start(dense(RELU, between="Bias[1] = P[0, 0]"))
-    with refused(sch, "something else uses P too"):
+    with refused(sch, "change the result"):
         sch.fuse_reduction_epilogue("P", "D")
     with refused(sch, 'block "D" is not a reduction'):
         sch.fuse_reduction_epilogue("D", "P")

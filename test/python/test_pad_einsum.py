@@ -94,10 +94,26 @@ def test_refusals(update, padding, reason):
         sch.pad_einsum("C", padding)
 
 
-def test_a_split_iterator_stays_outside():
+def test_a_fused_iterator_stays_outside():
     func, sch = start(matmul())
-    sch.split(sch.get_loops("C")[0], [None, 2])
+    sch.fuse(*sch.get_loops("C")[:2])
     with refused(sch, "vi is not one whole loop"):
         sch.pad_einsum("C", [4, 1, 1])
-    sch.pad_einsum("C", [1, 4, 4])
+    sch.pad_einsum("C", [1, 1, 4])
+    assert_same(func, sch)
+
+
+@pytest.mark.parametrize("update", ["C[vi, vj] + A[vi, vk] * B[vk, vj]", "C[vi, vj] * 2 + A[vi, vk]"])
+@pytest.mark.parametrize(
+    ("padding", "extents"),
+    [([2, 1, 4], [3, 2, 3, 2, 4]), ([4, 1, 3], [4, 3, 3, 2, 4]), ([1, 2, 1], [3, 2, 4, 2, 4])],
+)
+def test_split_iterators_grow_by_whole_tiles(update, padding, extents):
+    func, sch = start(matmul(update, dtype="int32"))
+    i, j, k = sch.get_loops("C")
+    _, i_1 = sch.split(i, [None, 2])
+    k_0, _ = sch.split(k, [None, 4])
+    sch.reorder(k_0, j, i_1)
+    sch.pad_einsum("C", padding)
+    assert [sch.get(loop).extent for loop in sch.get_loops("C")] == extents
     assert_same(func, sch)

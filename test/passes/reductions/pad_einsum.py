@@ -1,6 +1,6 @@
 # RUN: tir-opt %s -p 'tir-pad-einsum{block=C padding=4,4}' | filecheck %s
-# RUN: not tir-opt %s -p 'tir-split{loop=i factors=-1,2},tir-pad-einsum{block=C padding=4,4}' 2>&1 \
-# RUN:   | filecheck %s --check-prefix SPLIT
+# RUN: not tir-opt %s -p 'tir-fuse{loops=i,k},tir-pad-einsum{block=C padding=4,4}' 2>&1 \
+# RUN:   | filecheck %s --check-prefix FUSED
 
 
 @T.prim_func
@@ -21,4 +21,4 @@ def row_max(A: T.Buffer((7, 6), "int32"), C: T.Buffer((7,), "int32")):
 # CHECK:       arith.select
 # CHECK:     tir.block "C_pad" (%{{.*}}: spatial[7]
 
-# SPLIT: error: cannot pad block "C": vi is not one whole loop
+# FUSED: error: cannot pad block "C": vi is not one whole loop

@@ -35,10 +35,10 @@ def fold_initialisers(blocks: Sequence[tir.BlockOp]) -> dict[tir.BlockOp, set[ti
     Returns the blocks that remain, each with the loops that must be at their start for its `init` to run.
     """
     reduce_loops: dict[tir.BlockOp, set[tir.ForOp]] = {block: set() for block in blocks}
+    written = {block: written_buffers(block) for block in blocks}
     for n, first in reversed(list(enumerate(blocks))):
-        written = written_buffers(first)
         later = (block for block in blocks[n + 1 :] if block in reduce_loops)
-        update = next((block for block in later if written & written_buffers(block)), None)
+        update = next((block for block in later if written[first] & written[block]), None)
         if update is None or not _initialises(first, update):
             continue
         loops = _reduce_loops(first, update)

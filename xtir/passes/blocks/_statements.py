@@ -21,6 +21,9 @@ from xtir.dialects.rewrite import (
 )
 from xtir.passes.nests import add_guard
 
+# Past this many, ops that several statements share stay outside their blocks: copies grow quadratically.
+_MAX_SHARED_OPS = 48
+
 
 def plain_statements(body: Block) -> Iterator[Operation]:
     """The statements under `body` that no block holds."""
@@ -137,7 +140,8 @@ def _overwritten(values: Sequence[Operation], user: Operation) -> set[Operation]
         earlier = op.prev_op
         op = earlier or body_of(op).parent_op()
         assert op is not None
-        if earlier is not None or isinstance(op, tir.ForOp):
+        passed = earlier is not None or isinstance(op, tir.ForOp)
+        if passed and not (isinstance(op, tir.LoadOp) or is_pure(op)):
             written |= written_buffers(op)
         if pending.pop(op, set()) & written:
             stale.add(op)
@@ -148,6 +152,8 @@ def _wrap(group: Sequence[Operation], copied: set[Operation]) -> tir.BlockOp:
     """The block computes a value again if that gives the same value, and otherwise uses it from outside."""
     sources: list[Operation] = []
     values = _values_behind(group)
+    if len(copied.intersection(values)) > _MAX_SHARED_OPS:
+        values = []
     kept = _overwritten(values, group[0])
     for op in values:
         if op in kept or any(value.owner in kept for value in free_values(op)):

@@ -13,6 +13,7 @@ from xtir.dialects.expr import var
 from xtir.dialects.rewrite import erase, move, substitute
 from xtir.errors import ScheduleError
 from xtir.passes.legality import independence_of
+from xtir.passes.loops._marks import keeping_marks
 from xtir.passes.loops._perfect_nest import make_perfect
 from xtir.passes.loops.split import require_plain
 from xtir.passes.nests import tidy_expressions
@@ -53,16 +54,17 @@ def fuse(*loops: tir.ForOp, preserve_unit_iters: bool = True) -> tir.ForOp:
     if any(abs(k) > 2**62 for k in (total.offset, *total.terms.values())):
         raise refusal(f"cannot {action}: the number of iterations does not fit in 64 bits", loops[0])
     fused = tir.ForOp("_".join(loop.name_hint for loop in loops) + "_fused", 0, total)
-    move([fused], loops[0])
-    move(loops[-1].body.ops, fused.body)
     rest = ex.const(0) if total == 1 and not preserve_unit_iters else var(fused.var)
     values = {}
     for loop, extent in reversed(list(zip(loops, extents))):
         values[loop.var] = loop.start + (rest if loop is loops[0] else rest % extent)
         rest //= extent
-    substitute(values)
-    erase(loops[0])
-    tidy_expressions(fused)
+    with keeping_marks(action, loops[0], loops[-1]):
+        move([fused], loops[0])
+        move(loops[-1].body.ops, fused.body)
+        substitute(values)
+        erase(loops[0])
+        tidy_expressions(fused)
 
     fused.set_kind(
         next((loop.kind for loop in loops if loop.kind != tir.LoopKind.SERIAL), tir.LoopKind.SERIAL)

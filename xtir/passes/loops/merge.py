@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from xtir.analysis.accesses import Access, accesses, place_of
+from xtir.analysis.accesses import Access, accesses, accessing_ops, place_of
 from xtir.analysis.dependences import (
     Conflict,
     Instance,
@@ -18,6 +18,7 @@ from xtir.analysis.dependences import (
 )
 from xtir.analysis.facts import Facts
 from xtir.analysis.independence import is_concurrent
+from xtir.analysis.privacy import is_covered
 from xtir.analysis.reducers import find_reductions
 from xtir.analysis.separation import equal_axes
 from xtir.analysis.simplify import simplify
@@ -57,8 +58,10 @@ def merge(*loops: tir.ForOp) -> tir.ForOp:
         raise refusal(f"cannot {action}: what follows this assertion could run before it", check)
     level = len(place_of(span[0]).axes)
     found = {op: accesses(op) for op in span if not op.results or op.regions or op.operands}
+    scratch = _shared_scratch(chains, found)
     for first, second in itertools.combinations(chains, 2):
-        if conflict := _overtaking(first, second, found[first[0]] + found[second[0]], level):
+        both = [access for access in found[first[0]] + found[second[0]] if access.buffer not in scratch]
+        if conflict := _overtaking(first, second, both, level):
             raise order_refusal(action, conflict, "merge")
     place = _place([chain[0] for chain in chains], found, level, action)
 
@@ -92,6 +95,25 @@ def _chains(loops: Sequence[tir.ForOp], action: str) -> list[_Chain]:
             depths = f"{len(chains[0])} and {len(chain)}"
             raise refusal(f"cannot {action}: they are at different depths of their nests, {depths}", loop)
     return chains
+
+
+def _shared_scratch(chains: Sequence[_Chain], found: dict[Operation, list[Access]]) -> set[SSAValue]:
+    """Temporaries that several of the nests write, and that no value survives an iteration in."""
+
+    def is_scratch(buffer: SSAValue) -> bool:
+        groups = [[access for access in found[chain[0]] if access.buffer is buffer] for chain in chains]
+        if not isinstance(buffer.owner, tir.AllocOp) or sum(map(bool, groups)) < 2:
+            return False
+        if not {access.op for own in groups for access in own}.issuperset(accessing_ops(buffer)):
+            return False
+        return all(
+            is_covered(read, [access for access in own if access.write], read.place.levels_of(chain[-1]).stop)
+            for chain, own in zip(chains, groups)
+            for read in own
+            if not read.write
+        )
+
+    return set(filter(is_scratch, {a.buffer for chain in chains[1:] for a in found[chain[0]] if a.write}))
 
 
 def _overtaking(first: _Chain, second: _Chain, found: Sequence[Access], level: int) -> Conflict | None:

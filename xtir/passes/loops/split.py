@@ -11,6 +11,7 @@ from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import Expr, var
 from xtir.dialects.rewrite import erase, move, substitute
+from xtir.passes.loops._marks import keeping_marks
 from xtir.passes.nests import add_guard, nest
 from xtir.passes.primitive import primitive, refusal
 
@@ -56,14 +57,16 @@ def split(
     for part in loops:
         unused = part.extent == 1 and not preserve_unit_iters
         offset = offset * part.extent + (0 if unused else var(part.var))
-    nest(loops, loop)
-    inner = loops[-1].body
-    move(loop.body.ops, inner)
-    substitute({loop.var: loop.start + offset})
     exact = facts.proves(math.prod(extents, start=ex.const(1)) <= loop.extent)
-    if not (exact or disable_predication):
-        add_guard(inner, offset < loop.extent)
-    erase(loop)
+    with keeping_marks(action, loop, loop) as marked:
+        marked += heirs
+        nest(loops, loop)
+        inner = loops[-1].body
+        move(loop.body.ops, inner)
+        substitute({loop.var: loop.start + offset})
+        if not (exact or disable_predication):
+            add_guard(inner, offset < loop.extent)
+        erase(loop)
     return loops
 
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from xtir.analysis.accesses import Access, accesses, place_of
 from xtir.analysis.dependences import Instance, clashing_pairs, find_conflict
 from xtir.analysis.facts import Facts
-from xtir.analysis.polyhedra import TooComplex, solve
+from xtir.analysis.polyhedra import TooComplex
 from xtir.analysis.reducers import Reduction, find_reductions
-from xtir.analysis.regions import relax
+from xtir.analysis.regions import relax, whole
 from xtir.analysis.separation import equal_axes
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
@@ -23,6 +23,7 @@ from xtir.dialects.rewrite import defined_inside, free_values, is_pure
 from xtir.errors import Note, ScheduleError
 from xtir.passes.nests import loops_around
 from xtir.passes.primitive import refusal
+from xtir.passes.reductions._first_update import always, spelled_out
 
 
 def find_regrouping(loop: tir.ForOp, block: tir.BlockOp, action: str) -> Regrouping:
@@ -127,10 +128,13 @@ class Regrouping:
     def _may_be_skipped(self, store: tir.StoreOp) -> bool:
         """Whether a partial result that saw no update can be combined all the same: the cell exists."""
         inits = self.block.init.body.ops if self.block.init else ()
-        return self._parts[store].combiner is not None and any(
-            isinstance(op, tir.StoreOp) and (op.buffer, op.indices) == (store.buffer, store.indices)
-            for op in inits
-        )
+        if self._parts[store].combiner is None:
+            return False
+        cell = store.buffer, store.indices
+        if any(isinstance(op, tir.StoreOp) and (op.buffer, op.indices) == cell for op in inits):
+            return True
+        inside = ex.all_of(span.contains(index) for span, index in zip(whole(store.buffer), store.indices))
+        return isinstance(store.buffer, BlockArgument) and always(self._place, inside)
 
     def _keys(self, loops: Sequence[tir.ForOp]) -> list[Expr]:
         return [var(axis.key) for axis in self._place.axes if axis.op in loops]
@@ -154,20 +158,9 @@ class Regrouping:
         _, most = self._bounds(self.loop.stop - self.origin, self.loops)
         return most if Facts.at(self.top).is_nonnegative(most) else ex.maximum(most, 0)
 
-    def _always(self, claim: Cond, given: Cond = ex.TRUE) -> bool:
-        """Whether `claim` holds in every instance of the block in which `given` does."""
-        place = self._place
-        facts = place.facts.assuming(given)
-        return all(
-            part in place.domain.conjuncts
-            or facts.proves(part)
-            or solve(place.domain & given & ~part, place.outside) is None
-            for part in place.resolve(claim).conjuncts
-        )
-
     @cached_property
     def _init_runs(self) -> Cond:
-        return _spelled_out(self._place.resolve(self.block.init_condition), self._place.facts)
+        return spelled_out(self._place.resolve(self.block.init_condition), self._place.facts)
 
     def _init_at_first_partial(self) -> bool:
         outside = [loop.var for loop in self.outside]
@@ -179,21 +172,21 @@ class Regrouping:
         at_start = var(self.loop.var).eq(self.origin)
         spare = ex.all_of(start for start, stays in starts.items() if not stays)
         pinned = spare.substitute({self.loop.var: self.origin}).substitute(self.first)
-        return self._always(at_start, self._init_runs) and self._always(pinned)
+        return always(self._place, at_start, self._init_runs) and always(self._place, pinned)
 
     def _check_first_update(self) -> None:
         """A partial result starts, and is combined, where the folded loops are at their first values."""
         ranges = ex.all_of(
             loop.range.contains(var(loop.var)) for loop in self.loops if loop not in self.folded
         )
-        if not self._always(ranges.substitute(self.first) & self.runs_first):
+        if not always(self._place, ranges.substitute(self.first) & self.runs_first):
             names = ", ".join(loop.name_hint for loop in self.folded)
             reason = f"the block may skip the first iteration of {names} and run in a later one"
             raise self._refuse(reason, self.block, "that is where a partial result would start")
         # By axis, since the digits of a fused loop are affine where its value is not.
         axes = (axis for axis in self._place.axes if axis.op in self.folded)
         at_first = ex.all_of(var(axis.key).eq(axis.range.start) for axis in axes)
-        if self.block.init is not None and not self._always(at_first, self._init_runs):
+        if self.block.init is not None and not always(self._place, at_first, self._init_runs):
             raise self._refuse("init may run after the first update", self.block.init)
 
     def _check_dependences(self) -> None:
@@ -228,22 +221,3 @@ class Regrouping:
         position = self._place.resolve(var(self.loop.var))
         reason = "this reducer breaks ties by position, and the partial results would not keep the order"
         return [*hazards, (first(position) > second(position), reason)]
-
-
-def _spelled_out(condition: Cond, facts: Facts) -> Cond:
-    """`condition`, with what isl would not see in equations such as `i * n + j == 0`."""
-    zeros = [part.expr for part in condition.conjuncts if isinstance(part, ex.IsZero)]
-    for zero in zeros:
-        terms = [atom.expr * k for atom, k in zero.terms.items()]
-        found = terms if zero.offset == 0 and all(map(facts.is_nonnegative, terms)) else []
-        if isinstance(zero.atom, ex.Product):
-            found = [factor for factor in zero.atom.args if not facts.is_nonnegative(factor - 1)]
-            found = found if len(found) == 1 else []
-        for digit in (atom for other in zeros if isinstance(atom := other.atom, ex.Mod)):
-            whole, base = digit.args
-            if whole // base in zeros and facts.is_nonnegative(base - 1):
-                found.append(whole)
-        for value in found:
-            if isinstance(equation := value.eq(0), ex.IsZero) and equation.expr not in zeros:
-                zeros.append(equation.expr)
-    return condition & ex.all_of(zero.eq(0) for zero in zeros)

@@ -12,12 +12,14 @@ from xtir.analysis.facts import Facts
 from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
+from xtir.dialects.arithmetic import Builder
 from xtir.dialects.expr import Cond, Expr, var
-from xtir.dialects.rewrite import ancestors, erase, free_values, is_pure, move, substitute
+from xtir.dialects.rewrite import ancestors, erase, free_values, inline, is_pure, move, substitute
 from xtir.passes.legality import keeping_loop_kinds, order_refusal, require_visible
 from xtir.passes.names import free_block_name
 from xtir.passes.nests import loops_around, nest
 from xtir.passes.primitive import primitive, refusal
+from xtir.passes.reductions._first_update import always, spelled_out
 
 
 @primitive
@@ -38,16 +40,15 @@ def decompose_reduction(block: tir.BlockOp, loop: tir.ForOp) -> tir.BlockOp:
         raise refusal(f'cannot decompose block "{block.name_hint}": it has no init', block)
     if loop not in loops_around(block):
         raise refusal(f"cannot {action}: the loop is not around the block", loop)
-    before, level = accesses(loop), len(place_of(loop).axes)
     loops, condition = _path(loop, block, action)
     bindings = dict(zip(block.vars, block.bindings))
-    condition &= block.init_condition.substitute(bindings)
+    runs = spelled_out(block.init_condition.substitute(bindings), Facts.at(block))
+    condition &= runs
+    before, level = _accesses_knowing(loop, init, runs), len(place_of(loop).axes)
     kept = [(value, it) for value, it in zip(block.vars, block.iters) if it.kind != tir.IterKind.REDUCE]
 
     with keeping_loop_kinds(action, loop):
-        copies, values, condition = _init_loops(
-            loops, condition, [it.binding for _, it in kept], Facts.at(block)
-        )
+        copies, values, condition = _init_loops(loops, condition, [it.binding for _, it in kept], block)
         iters = [
             tir.IterVar(
                 it.name,
@@ -98,6 +99,16 @@ def decompose_reduction(block: tir.BlockOp, loop: tir.ForOp) -> tir.BlockOp:
     return hoisted
 
 
+def _accesses_knowing(loop: tir.ForOp, init: tir.InitOp, runs: Cond) -> list[Access]:
+    """The accesses under `loop`, with `runs`, which holds in `init`, among the conditions of those there."""
+    ops = list(init.body.ops)
+    test = Builder(init.body).add(tir.IfOp(runs))
+    move(ops, test.then_body)
+    found = accesses(loop)
+    inline(test, test.then_body)
+    return found
+
+
 def _path(loop: tir.ForOp, block: tir.BlockOp, action: str) -> tuple[list[tir.ForOp], Cond]:
     """The loops from `loop` down to `block`, and the conditions on the way."""
     loops: list[tir.ForOp] = []
@@ -117,19 +128,23 @@ def _path(loop: tir.ForOp, block: tir.BlockOp, action: str) -> tuple[list[tir.Fo
 
 
 def _init_loops(
-    loops: Sequence[tir.ForOp], condition: Cond, bindings: Sequence[Expr], facts: Facts
+    loops: Sequence[tir.ForOp], condition: Cond, bindings: Sequence[Expr], block: tir.BlockOp
 ) -> tuple[list[tir.ForOp], dict[SSAValue, Expr], Cond]:
     """Copies of the loops, without those that `condition` pins to one value; what their variables become; the
     guard.
     """
-    pinned = facts.assuming(condition)
+    pinned = Facts.at(block).assuming(condition)
+    place = place_of(block).entering(block.body)
+    given = spelled_out(place.resolve(condition), place.facts)
     copies: list[tir.ForOp] = []
     values: dict[SSAValue, Expr] = {}
     for loop in loops:
         span = tir.Range(*(bound.substitute(values) for bound in loop.range))
         low, high = pinned.interval(var(loop.var))
-        if low == high and not any(binding.uses([loop.var]) for binding in bindings):
-            values[loop.var] = ex.const(low)
+        if not any(binding.uses([loop.var]) for binding in bindings) and (
+            low == high or always(place, var(loop.var).eq(loop.start), given)
+        ):
+            values[loop.var] = ex.const(low) if low == high else span.start
             condition &= span.contains(values[loop.var])
             continue
         copies.append(copy := tir.ForOp(f"{loop.name_hint}_init", *span, loop.kind, loop.thread))

@@ -45,7 +45,7 @@ def fuse_reduction_epilogue(reduction_block: tir.BlockOp, epilogue_block: tir.Bl
     An epilogue that only applies the reducer once more, as this bias does, goes into `init` and is gone.
     Any other, such as a ReLU or a clip, stays a block, and runs after the last update of its cell. Where the
     output cannot hold the running result (it has another dtype, or is read too), the temporary stays, without
-    the dimensions that the shared loops fix.
+    the dimensions that the shared loops fix. It stays whole if another block uses it.
     """
     action = f'fuse block "{epilogue_block.name_hint}" into block "{reduction_block.name_hint}"'
     pair = _Pair(reduction_block, epilogue_block, action)
@@ -63,7 +63,7 @@ def fuse_reduction_epilogue(reduction_block: tir.BlockOp, epilogue_block: tir.Bl
 
 
 class _Pair:
-    """A block that reduces into `temporary`, and a later one that is its only reader."""
+    """A block that reduces into `temporary`, and a later one that reads it."""
 
     def __init__(self, reduction: tir.BlockOp, epilogue: tir.BlockOp, action: str) -> None:
         self.reduction, self.epilogue, self.action = reduction, epilogue, action
@@ -86,9 +86,6 @@ class _Pair:
         if not isinstance(self.temporary.owner, tir.AllocOp):
             raise self._refuse(f"{name} is not a temporary, so it must keep its value", reduction)
         self.alloc = self.temporary.owner
-        for op in accessing_ops(self.temporary):
-            if not (reduction.is_ancestor(op) or (epilogue.is_ancestor(op) and isinstance(op, tir.LoadOp))):
-                raise self._refuse(f"something else uses {name} too", op)
         self.updates = [access for access in self.ours if access.buffer is self.temporary]
         self.reads = [access for access in self.theirs if access.buffer is self.temporary]
         # The statements, in one body, that hold the two blocks.
@@ -125,6 +122,8 @@ class _Pair:
         """Whether the reduction may use the epilogue's output in place of the temporary."""
         store = self._elementwise_store()
         if store is None or any(isinstance(user, tir.ViewOp) for user in users(self.temporary)):
+            return False
+        if not {access.op for access in self.updates + self.reads}.issuperset(accessing_ops(self.temporary)):
             return False
         (write,) = (access for access in self.theirs if access.write)
         if (

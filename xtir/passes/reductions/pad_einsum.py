@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -81,44 +82,92 @@ class _Operand:
     needs_fill: bool
 
 
+@dataclass(frozen=True)
+class _Digits:
+    """The loops that count through an iterator's values: one, or those of a split."""
+
+    outer: tir.ForOp
+    tile: int
+    """How many values one iteration of `outer` covers."""
+    binding: Expr
+    extent: Expr
+    guard: Cond
+    """The part of the predicate that ends a ragged last tile."""
+
+
+def _digits_of(binding: Expr, chain: Sequence[tir.ForOp], block: tir.BlockOp) -> _Digits | None:
+    keys = [loop.var for loop in chain]
+    own = sorted(
+        (loop for loop in chain if binding.uses([loop.var])),
+        key=lambda loop: (binding.coefficient(loop.var) or 0, loop.extent != 1),
+    )
+    *inner, outer = own
+    tile, number = 1, ex.const(0)
+    for loop in inner:
+        if loop.extent.constant is None or loop.extent.constant < 1:
+            return None
+        tile, number = tile * loop.extent.constant, number + var(loop.var) * tile
+    if binding != number + var(outer.var) * tile:
+        return None
+    total = outer.extent * tile
+    for part in block.predicate.conjuncts:
+        if isinstance(part, ex.NonNegative) and not (limit := part.expr + binding + 1).uses(keys):
+            covered = Facts.at(chain[-1]).proves(limit <= total)
+            return _Digits(outer, tile, binding, limit if covered else ex.minimum(limit, total), part)
+    return _Digits(outer, tile, binding, total, ex.TRUE)
+
+
 class _Einsum:
-    """A block whose iterators are the loops of a rectangular nest."""
+    """A block whose iterators are the loops of a rectangular nest, which may have been split."""
 
     def __init__(self, block: tir.BlockOp, padding: Sequence[int], action: str) -> None:
         self.block, self.action = block, action
-        self.loops = self._find_loops()
-        self.top: Operation = next(reversed(self.loops.values()), block)
+        self.top, self.loops = self._find_loops()
         self.fixed = {v: b for v, b in zip(block.vars, block.bindings) if v not in self.loops}
         self.facts = Facts.at(self.top)
-        self.extents = {value: loop.stop for value, loop in self.loops.items()}
+        self.extents = {value: digits.extent for value, digits in self.loops.items()}
         self.padded: dict[SSAValue, Expr] = {}
         for value, it, factor in zip(block.vars, block.iters, padding):
             if value in self.loops:
-                extent = self.extents[value]
-                if simplify(extent % factor, self.facts) != 0:
-                    self.padded[value] = ex.ceildiv(extent, factor) * factor
+                extent, multiple = self.extents[value], math.lcm(factor, self.loops[value].tile)
+                if factor > 1 and simplify(extent % multiple, self.facts) != 0:
+                    self.padded[value] = ex.ceildiv(extent, multiple) * multiple
             elif factor > 1:
-                note = "pad before splitting, fusing or moving the block"
-                raise self._refuse(f"{it.name} is not one whole loop of the nest around it", block, note)
+                note = "pad before fusing its loops or moving the block"
+                raise self._refuse(
+                    f"{it.name} is not one whole loop of the nest around it, nor a split of one", block, note
+                )
         stores = find_all(block, tir.StoreOp)
         self.reducing = set(self.loops).difference(*map(self._iterators_of, stores))
-        self.runs = ex.all_of(extent > 0 for extent in self.extents.values()) & block.predicate
+        self.runs = ex.all_of(extent > 0 for extent in self.extents.values()) & self._unguarded(self.loops)
         """That the nest does anything."""
+        block.predicate = self._unguarded({value: self.loops[value] for value in self.padded})
+
+    def _unguarded(self, loops: dict[SSAValue, _Digits]) -> Cond:
+        guards = [digits.guard for digits in loops.values()]
+        return ex.all_of(part for part in self.block.predicate.conjuncts if part not in guards)
 
     def _refuse(self, reason: str, op: Operation, *notes: str) -> ScheduleError:
         return refusal(f"cannot {self.action}: {reason}", op, *notes)
 
-    def _find_loops(self) -> dict[SSAValue, tir.ForOp]:
-        """From the innermost outwards, the loops that nothing uses but the binding of one iterator."""
-        block, loops = self.block, {}
+    def _find_loops(self) -> tuple[Operation, dict[SSAValue, _Digits]]:
+        """The widest nest of loops that only count through the values of iterators, and those iterators."""
+        block = self.block
+        chain: list[tir.ForOp] = []
+        widest: tuple[Operation, dict[SSAValue, _Digits]] = block, {}
         inner: Operation = block
         while isinstance(loop := inner.parent_op(), tir.ForOp) and list(loop.body.ops) == [inner]:
-            bound = [v for v, binding in zip(block.vars, block.bindings) if binding.variable is loop.var]
-            mentions = sum(node.uses([loop.var]) for node in block.exprs)
-            if loop.start != 0 or len(bound) != 1 or mentions != 1 or users(loop.var) != [block]:
+            mentions = sum(node.uses([loop.var]) for it in block.iters for node in (it.binding, *it.domain))
+            if loop.start != 0 or mentions != 1 or users(loop.var) != [block]:
                 break
-            loops[bound[0]] = inner = loop
-        return loops
+            chain.append(inner := loop)
+            keys = [loop.var for loop in chain]
+            bound = {v: binding for v, binding in zip(block.vars, block.bindings) if binding.uses(keys)}
+            found = {v: digits for v, b in bound.items() if (digits := _digits_of(b, chain, block))}
+            used = all(any(binding.uses([key]) for binding in bound.values()) for key in keys)
+            if used and len(found) == len(bound) and not self._unguarded(found).uses(keys):
+                widest = loop, found
+        return widest
 
     def _iterators_of(self, op: tir.AccessOp) -> list[SSAValue]:
         return list({key: None for index in op.indices for key in index.variables if key in self.loops})
@@ -187,7 +236,7 @@ class _Einsum:
         for store in [op for op in block.body.ops if isinstance(op, tir.StoreOp)]:
             reduction = reductions.get(store)
             if reduction is None or (position := _term_position(reduction)) is None:
-                block.predicate &= ex.all_of(var(self.loops[v].var) < self.extents[v] for v in added)
+                block.predicate &= ex.all_of(self.loops[v].binding < self.extents[v] for v in added)
                 continue
             update = store.value.owner
             assert isinstance(update, Operation)
@@ -247,9 +296,12 @@ class _Einsum:
     def grow(self) -> None:
         block = self.block
         for value, extent in self.padded.items():
-            self.loops[value].exprs = ex.const(0), extent
+            self.loops[value].outer.exprs = (
+                ex.const(0),
+                simplify(extent // self.loops[value].tile, self.facts),
+            )
         block.iters = [
-            replace(it, domain=self.loops[value].range) if value in self.padded else it
+            replace(it, domain=tir.Range(ex.const(0), self.padded[value])) if value in self.padded else it
             for value, it in zip(block.vars, block.iters)
         ]
         for claim in [op for op in block.body.ops if isinstance(op, tir.RegionsOp)]:

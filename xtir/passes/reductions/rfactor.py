@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
@@ -16,12 +17,14 @@ from xtir.dialects.arithmetic import Builder
 from xtir.dialects.dtypes import INDEX
 from xtir.dialects.expr import Expr, var
 from xtir.dialects.rewrite import erase, erase_dead_code, move, start_of, substitute
+from xtir.errors import ScheduleError
 from xtir.passes.buffers._staging import allocate
 from xtir.passes.legality import keeping_loop_kinds, require_visible, scope_of
 from xtir.passes.names import free_block_name, free_buffer_name, free_name
 from xtir.passes.nests import child_blocks, nest
 from xtir.passes.primitive import primitive, refusal
-from xtir.passes.reductions._branches import branches_to_selects
+from xtir.passes.reductions._branches import branches_to_selects, predicate_to_branch
+from xtir.passes.reductions._isolation import isolate
 from xtir.passes.reductions._regrouping import Regrouping, find_regrouping
 
 
@@ -38,17 +41,16 @@ def rfactor(loop: tir.ForOp, factor_axis: int) -> tir.BlockOp:
 
     `factor_axis` is the place of the new dimension in `BUFFER_rf`; a negative one counts from the end.
     The block and the loops that it still needs become the second nest. Outer loops that hold more than the
-    block, or that carry another dependence, stay around both. An argmax whose ties go by position must keep
+    block, or that carry another dependence, stay around both. Other statements under `loop` move
+    to loops of their own. An argmax whose ties go by position must keep
     its order. One that lets a NaN in and out again may pick another element of a row that holds one.
     """
-    blocks = child_blocks(loop)
     action = f"rfactor {loop.name_hint}"
-    if len(blocks) != 1:
-        names = ", ".join(f'"{block.name_hint}"' for block in blocks)
-        raise refusal(f"cannot {action}: it must hold exactly one block, and holds {names or 'none'}", loop)
-    (block,) = blocks
+    block = _reduction_under(loop, action)
+    with keeping_loop_kinds(action, loop):
+        isolate(block, loop, action)
     branches_to_selects(block)
-    plan = find_regrouping(loop, block, action)
+    plan = _plan(loop, block, action)
     for store in plan.stores:
         if not -(rank := len(store.indices)) - 1 <= factor_axis <= rank:
             reason = f"factor_axis must be from {-rank - 1} to {rank} for {tir.name_of(store.buffer)}"
@@ -70,6 +72,32 @@ def rfactor(loop: tir.ForOp, factor_axis: int) -> tir.BlockOp:
         _combine_partials(plan, buffers, factor_axis, mark)
         erase(mark)
     return partial
+
+
+def _reduction_under(loop: tir.ForOp, action: str) -> tir.BlockOp:
+    blocks = child_blocks(loop)
+    reducing = [
+        block
+        for block in blocks
+        if any(it.kind == tir.IterKind.REDUCE and it.binding.uses([loop.var]) for it in block.iters)
+    ]
+    if len(found := reducing or blocks) != 1:
+        names = ", ".join(f'"{block.name_hint}"' for block in found) or "none"
+        raise refusal(
+            f"cannot {action}: it must hold exactly one block that reduces, and holds {names}", loop
+        )
+    return found[0]
+
+
+def _plan(loop: tir.ForOp, block: tir.BlockOp, action: str) -> Regrouping:
+    try:
+        return find_regrouping(loop, block, action)
+    except ScheduleError:
+        # The predicate may skip the iteration in which a partial result starts.
+        with suppress(ScheduleError):
+            if predicate_to_branch(block):
+                return find_regrouping(loop, block, action)
+        raise
 
 
 def _with_axis(indices: Sequence[Expr], factor_axis: int, extra: Expr) -> list[Expr]:
@@ -155,7 +183,8 @@ def _compute_partials(
     values = {value: var(partial.vars[position]) for value, position in positions.items()}
     values[plan.loop.var] += plan.origin
     values |= {v: b.substitute(values) for v, b in zip(block.vars, block.bindings) if v not in values}
-    substitute({value: values[value] for value in block.vars}, partial)
+    for op in list(partial.body.ops):
+        substitute(values, op)
     substitute({loop.var: var(copy.var) for loop, copy in copies.items()}, loops[0])
     erase_dead_code(partial)
     return partial
