@@ -53,3 +53,17 @@ def test_bad_arguments():
         sch.cache_index("B", "global", -1)
     with refused(sch, "unknown storage scope"):
         sch.cache_index("B", "nowhere")
+
+
+def test_an_index_that_is_computed_in_floats():
+    func, sch = start("""
+def f(A: T.Buffer((4, 4), "int32"), Y: T.Buffer((7, 7), "int32")):
+    for i, j in T.grid(7, 7):
+        with T.block("Y"):
+            r, v = T.axis.remap("SS", [i, j])
+            x = T.Cast("int32", T.floor(T.Cast("float32", v) * 0.5))
+            Y[r, v] = A[T.min(T.Cast("int32", T.Cast("float32", r) * 0.75), 3), x] + x
+""")
+    tables = sch.cache_index("Y", "global")
+    assert [len(sch.get_loops(table)) for table in tables] == [1, 1]
+    assert_same(func, sch)

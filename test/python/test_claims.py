@@ -51,7 +51,7 @@ def test_refusals():
     with refused(sch, "has no read buffer 2"):
         sch.unsafe_hide_buffer_access("A", "read", [0, 2])
     for ranges, reason in (
-        (lambda i: (i, i), "the function takes 1"),
+        (lambda i: (i, i), "the map takes 1"),
         (lambda i, j: i, "the function gives 1"),
         (lambda i, j: ((3, 1), j), "runs backwards"),
         (lambda i, j: ((0, 1, 2), j), "a range is a start and a stop"),

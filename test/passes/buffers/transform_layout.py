@@ -18,7 +18,7 @@ def matmul(A: T.Buffer((100, 64)), B: T.Buffer((64, 48)), C: T.Buffer((100, 48))
 
 # PAD: block C(
 # PAD-NEXT: for ax0 in 0..13
-# PAD: block C_pad(v0 = ax0, v1 = ax1, v2 = ax2) where
+# PAD: block buffer_C_padding(v0 = ax0, v1 = ax1, v2 = ax2) where
 
 # CLASH: the map is not one to one
 # CLASH: note: the cells [{{.*}}] and [{{.*}}] both land on

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from xtir.analysis.accesses import Access, Place, accesses, place_of
 from xtir.analysis.boxes import cells_box, image_box
-from xtir.analysis.dependences import Instance, find_reversal
+from xtir.analysis.dependences import Instance, find_ordered_conflict, find_reversal
 from xtir.analysis.polyhedra import Space
 from xtir.analysis.reducers import find_reductions
 from xtir.analysis.regions import relax
 from xtir.analysis.scan import Scan, coordinates, is_at, scan
 from xtir.dialects import tir
 from xtir.dialects.expr import Cond, Expr, var
-from xtir.dialects.rewrite import ancestor_in, body_of, is_visible, move
+from xtir.dialects.rewrite import ancestor_in, body_of, is_visible, move, substitute
 from xtir.passes.legality import keeping_loop_kinds, order_refusal, require_visible, scope_of
 from xtir.passes.nests import emit_scan, prune
 from xtir.passes.primitive import refusal
@@ -102,31 +103,29 @@ class Placement:
     def position(self, index: int) -> Block | Operation:
         """Where the block goes in the loop's body: after what it depends on, before what depends on it."""
         body = self.loop.body
-        statements = [op for op in body.ops if not _only_holds(op, self.block)]
-        first, last = 0, len(statements)
+        ops = [op for op in body.ops if not _only_holds(op, self.block)]
+        first, last = len(list(takewhile(lambda op: isinstance(op, tir.AssumeOp), ops))), len(ops)
         for other in self.others:
             holder = ancestor_in(body, other.op)
-            if (
-                holder is not None
-                and holder in statements
-                and any(own.buffer is other.buffer and (own.write or other.write) for own in self.own)
+            if holder is not None and any(
+                a.buffer is other.buffer and (a.write or other.write) for a in self.own
             ):
                 if other.order < self.own[0].order:
-                    first = max(first, statements.index(holder) + 1)
+                    first = max(first, ops.index(holder) + 1)
                 else:
-                    last = min(last, statements.index(holder))
+                    last = min(last, ops.index(holder))
         if first > last:
-            raise self.refuse(
-                "one statement of the loop must run both before and after the block", statements[last]
-            )
-        if index not in (-1, -2) and not first <= index <= last:
-            raise self.refuse(
-                f"index {index} is not between its producers and its consumers",
-                None,
-                f"it may be from {first} to {last}, or -1 or -2",
-            )
-        chosen = {-1: last, -2: first}.get(index, index)
-        return statements[chosen] if chosen < len(statements) else body
+            raise self.refuse("one statement of the loop must run both before and after the block", ops[last])
+        # `index` counts statements as the source shows them: an op that only defines a value is not one.
+        places = {
+            sum(not (op.results or isinstance(op, tir.AssumeOp)) for op in ops[:place]): place
+            for place in range(first, last + 1)
+        }
+        chosen = (places | {-1: last, -2: places[min(places)]}).get(index)
+        if chosen is None:
+            note = f"it may be from {min(places)} to {max(places)}, or -1 or -2"
+            raise self.refuse(f"index {index} is not between its producers and its consumers", None, note)
+        return ops[chosen] if chosen < len(ops) else body
 
     def scan(self, space: Space, instances: Any) -> Scan:
         return scan(space, instances, self.target, self._extents())
@@ -175,13 +174,31 @@ class Placement:
         with keeping_loop_kinds(self.action, self.loop, block):
             inner, point, guard = emit_scan(found, place, keep_unit_loops)
             move([block], inner)
-            block.iters = [replace(it, binding=value) for it, value in zip(block.iters, point)]
-            block.predicate = guard
+            self._rebind(point, guard)
             top = ancestor_in(self.loop.body, block)
             assert top is not None
             require_visible([top], self.action)
             self._check_order(needs_check, repeats)
             prune(old_body)
+
+    def _rebind(self, point: Sequence[Expr], guard: Cond) -> None:
+        """Where the block names a loop that it leaves behind, the iterator bound to that loop stands in."""
+        block, iters = self.block, self.block.iters
+        left = {axis.op.var for axis in self.source.axes[self.level :] if isinstance(axis.op, tir.ForOp)}
+        stand_ins = {it.binding.variable: n for n, it in enumerate(iters) if it.binding.variable in left}
+        substitute({value: var(block.vars[n]) for value, n in stand_ins.items()}, block)
+        now = {value: point[n] for value, n in stand_ins.items()}
+        block.iters = [
+            replace(it, binding=value, domain=tir.Range(*(end.substitute(now) for end in it.domain)))
+            for it, value in zip(iters, point)
+        ]
+        block.predicate = guard
+
+    def _has_repeated_instances(self) -> bool:
+        """Whether two iterations of the block's old loops may give its iterators the same values."""
+        point = tuple(self.source.bindings[value] for value in self.block.vars)
+        instance = replace(self.own[0], indices=point, place=self.source)
+        return find_ordered_conflict(instance, instance, self.level) is not None
 
     def _extents(self) -> list[tir.Range]:
         source = self.source
@@ -201,6 +218,9 @@ class Placement:
             return [*(access.place.bindings[value] for value in block.vars), *inside]
 
         after, reductions = accesses(self.scope, self.scope), find_reductions(block)
+        if reductions and self._has_repeated_instances():
+            # The new loops run each instance once. A reduction may be regrouped, but may not lose terms.
+            reductions = {}
         conflict = find_reversal(
             self.own,
             after,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from xdsl.ir import SSAValue
+
 from xtir.analysis.accesses import Access
-from xtir.analysis.dependences import Conflict, Instance, clashing_pairs, find_ordered_conflict
+from xtir.analysis.dependences import Instance, clashing_pairs, find_ordered_conflict
 from xtir.analysis.polyhedra import Space
 from xtir.analysis.privacy import is_covered, is_private
 from xtir.analysis.scan import Scan
@@ -13,6 +15,7 @@ from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import var
 from xtir.passes.blocks._placement import Placement
+from xtir.passes.blocks.claims import promised_of
 from xtir.passes.primitive import primitive
 
 
@@ -55,9 +58,9 @@ def _needed(placement: Placement, own: list[Access], readers: list[Access]) -> S
     needed = instances.subtract(instances)
     for write in (access for access in own if access.write):
         for read in (access for access in readers if access.buffer is write.buffer):
-            needed = needed.union(
-                space.set(placement.dims, placement.touching(write, placement.at_target(read)))
-            )
+            reader = placement.at_target(read)
+            meeting = placement.touching(write, reader) & reader(promised_of(read))
+            needed = needed.union(space.set(placement.dims, meeting))
     needed = needed.intersect(instances)
     _require_closed(placement, space, needed)
     found = placement.scan(space, needed)
@@ -90,7 +93,7 @@ def _is_pointwise(placement: Placement, write: Access) -> bool:
     return set(write.indices) == {placement.source.bindings[value] for value in placement.block.vars}
 
 
-def _require_replaceable(placement: Placement, buffer: Any) -> None:
+def _require_replaceable(placement: Placement, buffer: SSAValue) -> None:
     """Leaving out or repeating instances is safe only if the readers under the loop are all that can tell."""
     name, level = tir.name_of(buffer), placement.level
     if not (isinstance(buffer.owner, tir.AllocOp) and placement.scope.is_ancestor(buffer.owner)):
@@ -120,20 +123,15 @@ def _require_final_values(placement: Placement, writes: list[Access], readers: l
     for write in writes:
         for read in readers:
             depth = write.place.shared_depth(read.place)
-            if depth > placement.level and not _recomputes_whole_cells(placement, write, depth):
-                _refuse_overwrite(placement, find_ordered_conflict(read, write, placement.level))
-
-
-def _refuse_overwrite(placement: Placement, conflict: Conflict | None) -> None:
-    if conflict is not None:
-        name = tir.name_of(conflict.first.access.buffer)
-        raise placement.refuse(
-            f"it writes cells of {name} again after they are read", None, *conflict.notes()
-        )
+            if depth <= placement.level or _recomputes_whole_cells(placement, write, depth):
+                continue
+            if conflict := find_ordered_conflict(read, write, placement.level):
+                reason = f"it writes cells of {tir.name_of(write.buffer)} again after they are read"
+                raise placement.refuse(reason, None, *conflict.notes())
 
 
 def _recomputes_whole_cells(placement: Placement, write: Access, depth: int) -> bool:
-    """Whether each iteration of the first `depth` axes runs all of a cell's instances or none, from scratch."""
+    """Whether each iteration of the first `depth` axes computes a cell from scratch, or not at all."""
     source, own = placement.source, [a for a in placement.own if a.buffer is write.buffer]
     bindings = [source.bindings[value] for value in placement.block.vars]
     if not set(write.indices) <= set(bindings) or any(access.indices != write.indices for access in own):

@@ -1,8 +1,11 @@
-"""The values that a block's iterators really take, for buffers that those iterators index."""
+"""For buffers that a block's iterators index: the values that those take, and what is computed from them."""
 
 from __future__ import annotations
 
-from xdsl.ir import SSAValue
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
 
 from xtir.analysis.accesses import Place
 from xtir.analysis.polyhedra import solve
@@ -11,10 +14,36 @@ from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import Cond, Expr
-from xtir.dialects.rewrite import ancestor_in, is_visible
+from xtir.dialects.rewrite import ancestor_in, defined_inside, erase, is_pure, is_visible
 
 # The bounds of a value's type say nothing of how large a buffer it needs.
 _MAX_GUESSED_EXTENT = 2**12
+
+
+def recipe(indices: Iterable[Expr], block: tir.BlockOp) -> tuple[list[Operation], list[Any]]:
+    """The loads and pure ops of `block` that compute `indices`, in order, and what they start from."""
+    ops: dict[Operation, None] = {}
+    inputs: dict[Any, None] = {}
+
+    def visit(key: Any) -> None:
+        op = key.owner if isinstance(key, SSAValue) and defined_inside(key, block) else None
+        if not (isinstance(op, Operation) and (is_pure(op) or isinstance(op, tir.LoadOp))):
+            inputs[key] = None
+        elif op not in ops:
+            for operand in op.operands:
+                visit(operand)
+            ops[op] = None
+
+    for key in (key for index in indices for key in index.variables):
+        visit(key)
+    return list(ops), list(inputs)
+
+
+def erase_unused(ops: Sequence[Operation]) -> None:
+    """Erase what nothing needs any more of a recipe."""
+    for op in reversed(ops):
+        if op.parent is not None and all(result.first_use is None for result in op.results):
+            erase(op)
 
 
 def iterator_range(

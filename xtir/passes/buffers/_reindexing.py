@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,16 +18,15 @@ from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.expr import Cond, Expr, var
-from xtir.dialects.rewrite import after, defined_inside, erase, find_all, is_pure, is_visible, move
+from xtir.dialects.rewrite import after, defined_inside, erase, find_all, is_visible, move
 from xtir.errors import ScheduleError
-from xtir.passes.buffers._iterators import iterator_range
-from xtir.passes.buffers._staging import Cells, allocate, holders, require_whole_buffer
+from xtir.passes.buffers._iterators import erase_unused, iterator_range, recipe
+from xtir.passes.buffers._staging import Cells, allocate, holders, require_sane_size, uses_of
+from xtir.passes.buffers._views import bypass_views
 from xtir.passes.legality import keeping_loop_kinds, scope_of
 from xtir.passes.names import free_block_name, free_buffer_name
 from xtir.passes.nests import add_block, block_of
 from xtir.passes.primitive import refusal
-
-_MAX_CELLS = 2**40
 
 
 class _Plan(NamedTuple):
@@ -46,13 +44,13 @@ class Reindexing:
     """
 
     def __init__(self, block: tir.BlockOp, buffer: SSAValue, write: bool) -> None:
-        self.block, self.buffer, self.write = block, buffer, write
+        self.block, self.buffer, self.write = block, underlying(buffer), write
         self.name, verb = tir.name_of(buffer), "write" if write else "read"
         self.action = f'reindex {self.name} for block "{block.name_hint}"'
-        require_whole_buffer(buffer, block, self.action)
         self.scope = scope_of(block, self.action)
+        bypass_views(self.buffer, self.action, block)
 
-        local = [access for access in accesses(block, block) if access.buffer is buffer]
+        local = [access for access in accesses(block, block) if access.buffer is self.buffer]
         chosen = [access for access in local if access.write == write]
         if not chosen:
             raise self._refuse(f"it only claims to {verb} it")
@@ -60,14 +58,13 @@ class Reindexing:
         for access in chosen:
             if access.indices != self.pattern or any(i.uses(access.place.keys) for i in access.indices):
                 raise self._refuse(f"one instance {verb}s more than one cell", access.op)
-        self.lookups = self._lookups(chosen[0].op)
-        sources = [key for index in self.pattern for key in index.variables]
-        self.inputs = [*sources, *(operand for op in self.lookups for operand in op.operands)]
+        self.lookups, self.inputs = recipe(self.pattern, block)
+        self._require_computable(chosen[0].op)
         self.picking = [value for value in block.vars if value in self.inputs]
 
         # An update's reads follow its writes to the cache.
         moving = {a.op for a in local if a.indices == self.pattern and (write or not a.write)}
-        uses = [access for access in accesses(self.scope, self.scope) if access.buffer is buffer]
+        uses = uses_of(self.buffer, self.scope)
         self.own = [access for access in uses if access.op in moving]
         self.others = [access for access in uses if access.op not in moving]
         self.inside = place_of(block, self.scope).entering(block.body)
@@ -77,32 +74,21 @@ class Reindexing:
     def _refuse(self, reason: str, op: Operation | None = None, *notes: Any) -> ScheduleError:
         return refusal(f"cannot {self.action}: {reason}", op or self.block, *notes)
 
-    def _lookups(self, user: Operation) -> list[Operation]:
-        """The ops of the block that compute the pattern from data, each after those that it uses."""
-        found: dict[Operation, None] = {}
-
-        def visit(key: Any) -> None:
+    def _require_computable(self, user: Operation) -> None:
+        """A copy must be able to find the cell of a point."""
+        for key in self.inputs:
             if not isinstance(key, SSAValue):
                 raise self._refuse("this uses it as a whole", user)
-            if key in self.block.vars or not defined_inside(key, self.block) or key.owner in found:
-                return
-            if not (isinstance(op := key.owner, Operation) and (is_pure(op) or isinstance(op, tir.LoadOp))):
+            if defined_inside(key, self.block) and key not in self.block.vars:
                 raise self._refuse("the cell does not follow from the block's iterators", user)
-            for operand in op.operands:
-                visit(operand)
-            found[op] = None
-
-        for key in (key for index in self.pattern for key in index.variables):
-            visit(key)
-        if found and self.write:
+        if self.lookups and self.write:
             raise self._refuse("the cell is chosen by data, so two instances may write the same one", user)
-        return list(found)
 
     def apply(self, layout: Sequence[Expr], name: str, storage_scope: str) -> tir.BlockOp:
         """Returns the block that copies in, for a read, or back, for a write."""
         shape = self._lay_out(layout)
         plan = self._choose_plan()
-        with keeping_loop_kinds(self.action, self.block):
+        with keeping_loop_kinds(self.action, self.block, *find_all(self.block, tir.ForOp)):
             dtype = tir.buffer_of(self.buffer).dtype
             alloc = tir.AllocOp(free_buffer_name(self.block, name), shape, dtype, storage_scope)
             cache = allocate(alloc, self.scope, plan.holder)
@@ -135,8 +121,7 @@ class Reindexing:
             extent = simplify(bounds[1] - low + 1, outside)
             shifted.append(index - low)
             shape.append(extent if outside.is_nonnegative(extent) else ex.maximum(extent, 0))
-        if (cells := math.prod(extent.constant or 1 for extent in shape)) > _MAX_CELLS:
-            raise self._refuse(f"the cache would have {cells} cells")
+        require_sane_size(shape, self.block, self.action)
         self.layout = shifted
         return shape
 
@@ -145,7 +130,7 @@ class Reindexing:
         problem: ScheduleError | None = None
         for holder in holders(self.block, self.scope, self.buffer):
             outer = [key for key in self.inputs if not defined_inside(key, self.block)]
-            if isinstance(holder, tir.InitOp) or not all(is_visible(key, holder) for key in outer):
+            if not all(is_visible(key, holder) for key in outer):
                 continue
             points = _Points(self, holder)
             exact = all(map(points.are_exact, self.own))
@@ -239,9 +224,7 @@ class Reindexing:
             assert isinstance(access.op, tir.AccessOp)
             access.op.redirect(cache, self.layout)
         self._update_claims(cache)
-        for op in reversed(self.lookups):
-            if all(result.first_use is None for result in op.results):
-                erase(op)
+        erase_unused(self.lookups)
 
     def _update_claims(self, cache: SSAValue) -> None:
         """The cache takes the buffer's place in the block's claims. Inner blocks' are left to be inferred."""

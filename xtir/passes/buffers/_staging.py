@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from xtir.analysis.accesses import Access, Place, accessing_ops, place_of
+from xtir.analysis.accesses import Access, Place, accesses, accessing_ops, place_of
 from xtir.analysis.boxes import cells_box
-from xtir.analysis.dependences import Instance
+from xtir.analysis.dependences import Instance, find_ordered_conflict
 from xtir.analysis.polyhedra import Space
+from xtir.analysis.privacy import is_covered
 from xtir.analysis.regions import whole
 from xtir.analysis.scan import Scan, coordinates, is_at, scan
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
-from xtir.dialects.expr import Cond, var
-from xtir.dialects.rewrite import ancestors, is_visible, move, replace, start_of, users
+from xtir.dialects.expr import Cond, Expr, var
+from xtir.dialects.rewrite import ancestors, is_visible, move, start_of, users
+from xtir.passes.buffers._views import bypass_views, retarget
 from xtir.passes.legality import require_visible
 from xtir.passes.names import free_block_name, free_buffer_name
 from xtir.passes.nests import add_block, block_of
 from xtir.passes.primitive import refusal
+
+_MAX_CELLS = 2**40
 
 STORAGE_SCOPES = ("global", "shared", "local", "warp", "wmma", "m16n8k8", "metal")
 """Each may carry a tag after a dot, as `shared.dyn` or `global.texture`."""
@@ -33,17 +38,16 @@ def require_scope(storage_scope: str, op: Operation) -> None:
         raise refusal(f'unknown storage scope "{storage_scope}"', op, note)
 
 
-def require_whole_buffer(buffer: SSAValue, block: tir.BlockOp, action: str) -> None:
-    if isinstance(buffer.owner, tir.ViewOp):
-        raise refusal(f"cannot {action}: {tir.name_of(buffer)} is a view of another buffer", block)
+def require_sane_size(shape: Sequence[Expr], op: Operation, action: str) -> None:
+    if (cells := math.prod(extent.constant or 1 for extent in shape)) > _MAX_CELLS:
+        raise refusal(f"cannot {action}: it would have {cells} cells", op)
 
 
 def holders(block: tir.BlockOp, scope: tir.BlockOp, buffer: SSAValue) -> Iterator[Operation]:
-    """The statements that hold `block`, from the outermost in `scope` that can see `buffer` to the block
-    itself.
-    """
+    """The statements that hold `block`, see `buffer`, and can have a copy beside them, outermost first."""
     path = [block, *ancestors(block)]
-    return (op for op in reversed(path[: path.index(scope)]) if is_visible(buffer, op))
+    within = reversed(path[: path.index(scope)])
+    return (op for op in within if is_visible(buffer, op) and not isinstance(op, tir.InitOp))
 
 
 def allocate_like(
@@ -127,6 +131,35 @@ def add_copy(
     return block_of(builder)
 
 
+def require_served(
+    consumer: tir.BlockOp, fills: Sequence[Access], uses: Sequence[Access], action: str
+) -> None:
+    """Refuse unless a cache that gets the cells of `fills` holds what `consumer` reads of the buffer."""
+    problem = f'cannot {action}: block "{consumer.name_hint}"'
+    reads = reads_of(consumer, uses)
+    if not reads:
+        raise refusal(f"{problem} does not read it in this scope", consumer)
+    changes = [access for access in uses if access.write and access not in fills]
+    for read in reads:
+        level = min(fill.place.shared_depth(read.place) for fill in fills)
+        if not is_covered(read, fills, level):
+            raise refusal(f"{problem} reads cells that the cache would not hold", read.op)
+        for change in changes:
+            if change.place.shared_depth(read.place) < level:
+                continue
+            conflict = find_ordered_conflict(change, read, level)
+            if conflict and any(find_ordered_conflict(fill, change, level) for fill in fills):
+                raise refusal(f"{problem} reads what another statement writes", read.op, *conflict.notes())
+
+
+def uses_of(buffer: SSAValue, scope: tir.BlockOp) -> list[Access]:
+    return [access for access in accesses(scope, scope) if access.buffer is buffer]
+
+
+def reads_of(block: tir.BlockOp, uses: Iterable[Access]) -> list[Access]:
+    return [access for access in uses if not access.write and block.is_ancestor(access.op)]
+
+
 def redirect(
     blocks: Sequence[tir.BlockOp], old: SSAValue, new: SSAValue, reads: bool, writes: bool, action: str
 ) -> None:
@@ -144,21 +177,8 @@ def redirect(
             raise refusal(f"cannot {action}: this both reads and writes {tir.name_of(old)}", op)
         return True in kinds
 
+    for block in blocks:
+        bypass_views(old, action, block)
     for op in users(old):
         if any(block.is_ancestor(op) for block in blocks) and chosen(op):
             retarget(op, old, new)
-
-
-def retarget(op: Operation, old: SSAValue, new: SSAValue) -> None:
-    """Use `new`, a buffer of the same shape, in place of `old` in `op`. A view takes on its scope
-    and dtype.
-    """
-    if not isinstance(op, tir.ViewOp):
-        op.operands = [new if operand is old else operand for operand in op.operands]
-        return
-    view = tir.ViewOp(op.name_hint, new, op.region, tir.rank_of(op.result))
-    view.location = op.location
-    move([view], op)
-    for user in users(op.result):
-        retarget(user, op.result, view.result)
-    replace(op, view.result)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue
 
-from xtir.analysis.accesses import Access, accesses, place_of
+from xtir.analysis.accesses import Access, accesses, place_of, underlying
 from xtir.analysis.dependences import clashing_pairs, find_ordered_conflict
 from xtir.analysis.privacy import is_private
 from xtir.analysis.regions import block_regions
@@ -57,7 +57,7 @@ def _cache_at(loop: tir.ForOp, block: tir.BlockOp, side: str, index: int, storag
     if buffer not in claimed:
         raise refusal(f'cannot {action}: block "{user.name_hint}" does not declare that it {side}s it', user)
 
-    uses = [access for access in accesses(statement) if access.buffer is buffer]
+    uses = [access for access in accesses(statement) if access.buffer is underlying(buffer)]
     level = len(place_of(statement).axes)
 
     # Inside a block of its own, one iteration is all that there is to cache.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -17,10 +17,10 @@ from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
 from xtir.dialects.arithmetic import Builder
-from xtir.dialects.dtypes import DTYPES
+from xtir.dialects.dtypes import DTYPES, INDEX
 from xtir.dialects.expr import Expr, var
 from xtir.dialects.rewrite import ancestor_in, ancestors, body_of, erase, find_all, is_visible, move
-from xtir.passes.buffers._iterators import iterator_range
+from xtir.passes.buffers._iterators import erase_unused, iterator_range, recipe
 from xtir.passes.buffers._staging import allocate, require_scope
 from xtir.passes.legality import keeping_loop_kinds, scope_of
 from xtir.passes.names import free_block_name, free_buffer_name
@@ -53,13 +53,14 @@ def cache_index(block: tir.BlockOp, storage_scope: str, cse_thresh: int = 0) -> 
     counts = _count_parts(index for op in ops for index in op.indices)
 
     def is_wanted(part: Expr) -> bool:
-        known = all(key in ranges or is_visible(key, top) for key in part.variables)
-        cells = math.prod(span.extent.constant or 1 for key, span in ranges.items() if part.uses((key,)))
+        steps, inputs = recipe([part], block)
+        used = [span for key, span in ranges.items() if key in inputs]
         return (
-            known
-            and cells <= _MAX_CELLS
-            and part.uses(ranges)
-            and part.variable is None
+            bool(used)
+            and (bool(steps) or part.variable is None)
+            and not any(isinstance(step, tir.LoadOp) for step in steps)
+            and all(key in ranges or is_visible(key, top) for key in inputs)
+            and math.prod(span.extent.constant or 1 for span in used) <= _MAX_CELLS
             and counts[part] >= cse_thresh
         )
 
@@ -69,13 +70,16 @@ def cache_index(block: tir.BlockOp, storage_scope: str, cse_thresh: int = 0) -> 
         if not is_wanted(index):
             return _map_parts(index, lambda part: rewrite(part, op))
         if index not in tables:
-            used = {value: span for value, span in ranges.items() if index.uses((value,))}
-            tables[index] = _Table(index, used, len(tables), storage_scope, scope, top)
+            steps, inputs = recipe([index], block)
+            used = {value: span for value, span in ranges.items() if value in inputs}
+            tables[index] = _Table(index, steps, used, len(tables), storage_scope, scope, top)
         return tables[index].look_up(op)
 
+    computed, _ = recipe((index for op in ops for index in op.indices), block)
     with keeping_loop_kinds(action, block):
         for op in ops:
             op.indices = [rewrite(index, op) for index in op.indices]
+        erase_unused(computed)
     for reads in find_all(block, tir.ReadsOp):
         claims = [table.claim for table in tables.values() if table.is_used_in(body_of(reads))]
         if claims:
@@ -112,11 +116,12 @@ def _count_parts(indices: Iterable[Expr]) -> Counter[Expr]:
 
 
 class _Table:
-    """The values of `index` over the ranges of its iterators, computed just before the statement `top`."""
+    """The values of `index` over the ranges of its iterators, computed by `steps` before `top`."""
 
     def __init__(
         self,
         index: Expr,
+        steps: Sequence[Operation],
         ranges: Mapping[Any, tir.Range],
         number: int,
         storage_scope: str,
@@ -136,6 +141,14 @@ class _Table:
         box = Scan(tuple(Side(ex.const(0), 1, extent) for extent in shape), ex.TRUE)
         builder, cell = add_block(free_block_name(scope, f"index_{number}"), box, shape, top)
         point = {value: span.start + at for (value, span), at in zip(ranges.items(), cell)}
+        values: dict[SSAValue, SSAValue] = {
+            value: builder.add(tir.ApplyOp(at, INDEX)).result
+            for value, at in point.items()
+            if any(value in step.operands for step in steps)
+        }
+        for step in steps:
+            builder.add(step.clone(values))
+        point = {old: var(new) for old, new in values.items()} | point
         entry = builder.add(tir.ApplyOp(index.substitute(point), dtype.value_type))
         builder.add(tir.StoreOp(entry.result, self._buffer, cell))
         self.block = block_of(builder)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xtir.analysis.accesses import accesses
+from xtir.analysis.accesses import accesses, underlying
 from xtir.analysis.regions import block_regions
 from xtir.dialects import tir
 from xtir.dialects.rewrite import ancestor_in, ancestors, body_of, enclosing, find_all, users
@@ -29,7 +29,8 @@ def cache_inplace(block: tir.BlockOp, read_buffer_index: int | str, storage_scop
     if buffer not in written:
         raise refusal(f"cannot {action}: the block does not write it", block, "cache_read caches an input")
     scope = scope_of(block, action)
-    copy_out = cache_write(block, written.index(buffer), storage_scope)
+    position, buffer = written.index(buffer), underlying(buffer)
+    copy_out = cache_write(block, position, storage_scope)
     cache = find_all(copy_out, tir.LoadOp)[-1].buffer
     fills = [op for op in users(cache) if isinstance(op, tir.StoreOp) and not block.is_ancestor(op)]
     copy_in = enclosing(fills[0], tir.BlockOp) if fills else None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 
-from xtir.analysis.accesses import Access, accesses, place_of
+from xtir.analysis.accesses import Access, place_of, underlying
 from xtir.analysis.dependences import Conflict, find_ordered_conflict
 from xtir.analysis.scan import Scan
 from xtir.dialects import tir
@@ -16,11 +17,13 @@ from xtir.passes.buffers._staging import (
     add_copy,
     allocate_like,
     holders,
+    reads_of,
     redirect,
     require_scope,
-    require_whole_buffer,
+    require_served,
+    uses_of,
 )
-from xtir.passes.legality import keeping_loop_kinds, scope_of
+from xtir.passes.legality import keeping_loop_kinds, require_visible, scope_of
 from xtir.passes.names import find_buffer
 from xtir.passes.nests import child_blocks
 from xtir.passes.primitive import primitive, refusal
@@ -42,82 +45,83 @@ def cache_read(
     The copy is made as early as the writes to the buffer allow. It serves `consumer_blocks`; by default, this
     block and every other of its scope that would find the same values there.
     """
-    buffer = find_buffer(block, ("read", read_buffer_index))
-    action = f'cache {tir.name_of(buffer)} for block "{block.name_hint}"'
+    named = find_buffer(block, ("read", read_buffer_index))
+    buffer, name = underlying(named), tir.name_of(named)
+    action = f'cache {name} for block "{block.name_hint}"'
     require_scope(storage_scope, block)
-    require_whole_buffer(buffer, block, action)
     scope = scope_of(block, action)
-    uses = [access for access in accesses(scope, scope) if access.buffer is buffer]
-    readers = {
-        child: reads
-        for child in child_blocks(scope)
-        if (reads := [a for a in uses if not a.write and child.is_ancestor(a.op)])
-    }
-    required = list(consumer_blocks or [block])
+    uses = uses_of(buffer, scope)
+    readers = [child for child in child_blocks(scope) if reads_of(child, uses)]
+    required = consumer_blocks or [block]
     for consumer in required:
         if consumer not in readers:
-            raise refusal(
-                f'cannot {action}: block "{consumer.name_hint}" does not read it in this scope', consumer
-            )
+            reason = f'block "{consumer.name_hint}" does not read it in this scope'
+            raise refusal(f"cannot {action}: {reason}", consumer)
+    required = [reader for reader in readers if reader in required]
+    candidates = required if consumer_blocks else readers
 
-    start, served = _choose_place(buffer, scope, uses, readers, required, bool(consumer_blocks), action)
-    with keeping_loop_kinds(action, *served):
-        cells = _cells(
-            buffer, start, scope, [read for consumer in served for read in readers[consumer]], uses
+    site = _first_fresh(_sites(required[0], candidates, scope, uses), required, action)
+    served = [r for r in candidates if site.reaches(r) and (r in required or not site.change_before(r))]
+    beyond = [reader for reader in required if reader not in served]
+    start = ancestor_in(body_of(site.start), served[0]) or site.start
+    with keeping_loop_kinds(action, *served, *beyond):
+        cells = _cells(buffer, start, scope, [read for r in served for read in reads_of(r, uses)], uses)
+        cache = allocate_like(buffer, f"{name}_{storage_scope}", storage_scope, scope, start)
+        copy = add_copy(tir.name_of(cache), buffer, cache, cells, start, action)
+        for reader in beyond:
+            # It runs after the copy's loop, and lives on what the iterations of that loop left behind.
+            uses = uses_of(buffer, scope)
+            require_served(reader, [replace(read, write=True) for read in reads_of(copy, uses)], uses, action)
+        redirect(served + beyond, buffer, cache, reads=True, writes=False, action=action)
+        require_visible(beyond, action)
+    return copy
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A copy made just before the statement `start`, under `level` axes. `uses` are the buffer's."""
+
+    start: Operation
+    level: int
+    uses: Sequence[Access]
+
+    def reaches(self, op: Operation) -> bool:
+        """Whether `op` follows the copy in the same body."""
+        top = ancestor_in(body_of(self.start), op)
+        return top is not None and (top is self.start or self.start.is_before_in_block(top))
+
+    def change_before(self, reader: tir.BlockOp) -> Conflict | None:
+        """A write that comes between the copy and a read of the same cell."""
+        writes = [access for access in self.uses if access.write and self.reaches(access.op)]
+        reads = reads_of(reader, self.uses)
+        return next(
+            filter(None, (find_ordered_conflict(w, r, self.level) for w in writes for r in reads)), None
         )
-        cache = allocate_like(buffer, f"{tir.name_of(buffer)}_{storage_scope}", storage_scope, scope, start)
-        redirect(served, buffer, cache, reads=True, writes=False, action=action)
-        return add_copy(tir.name_of(cache), buffer, cache, cells, start, action)
 
 
-def _choose_place(
-    buffer: SSAValue,
-    scope: tir.BlockOp,
-    uses: list[Access],
-    readers: dict[tir.BlockOp, list[Access]],
-    required: list[tir.BlockOp],
-    only_required: bool,
-    action: str,
-) -> tuple[Operation, list[tir.BlockOp]]:
-    """The statement before which to copy, and the blocks that the copy serves."""
+def _sites(
+    first: tir.BlockOp, readers: Sequence[tir.BlockOp], scope: tir.BlockOp, uses: Sequence[Access]
+) -> Iterator[_Site]:
+    """The places before some reader from which a copy reaches `first`, the outermost and earliest first."""
+    buffer = uses[0].buffer
+    for holder in holders(first, scope, buffer):
+        level = len(place_of(holder, scope).axes)
+        for start in dict.fromkeys(ancestor_in(body_of(holder), reader) for reader in readers):
+            if start is not None and not isinstance(start, tir.InitOp) and is_visible(buffer, start):
+                yield _Site(start, level, uses)
+            if start is holder:
+                break
+
+
+def _first_fresh(sites: Iterator[_Site], required: Sequence[tir.BlockOp], action: str) -> _Site:
     conflict: Conflict | None = None
-    for holder in holders(required[0], scope, buffer):
-        body, level = body_of(holder), len(place_of(holder, scope).axes)
-        statements = list(body.ops)
-        positions = {r: statements.index(top) for r in readers if (top := ancestor_in(body, r)) is not None}
-        if not all(consumer in positions for consumer in required):
-            break
-        writes = [
-            (w, statements.index(top))
-            for w in uses
-            if w.write and (top := ancestor_in(body, w.op)) is not None
-        ]
-
-        def overwritten(
-            reader: tir.BlockOp, start: int, writes: list[tuple[Access, int]] = writes, level: int = level
-        ) -> Conflict | None:
-            pairs = ((write, read) for write, at in writes if at >= start for read in readers[reader])
-            return next(
-                filter(None, (find_ordered_conflict(write, read, level) for write, read in pairs)), None
-            )
-
-        latest = min(positions[consumer] for consumer in required)
-        for start in sorted({latest} if only_required else {at for at in positions.values() if at <= latest}):
-            conflict = next(filter(None, (overwritten(consumer, start) for consumer in required)), None)
-            if conflict is None and is_visible(buffer, statements[start]):
-                others = (
-                    []
-                    if only_required
-                    else [r for r, at in positions.items() if at >= start and r not in required]
-                )
-                served = required + [reader for reader in others if not overwritten(reader, start)]
-                return statements[min(positions[reader] for reader in served)], served
-    where = conflict.second.access.op if conflict else required[0]
-    raise refusal(
-        f"cannot {action}: it changes between any copy and this read",
-        where,
-        *(conflict.notes() if conflict else ()),
-    )
+    for site in sites:
+        conflict = next(filter(None, map(site.change_before, filter(site.reaches, required))), None)
+        if conflict is None:
+            return site
+    assert conflict is not None
+    reason = "it changes between any copy and this read"
+    raise refusal(f"cannot {action}: {reason}", conflict.second.access.op, *conflict.notes())
 
 
 def _cells(

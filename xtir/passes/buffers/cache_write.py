@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
-from xtir.analysis.accesses import Access, accesses, place_of
+from xtir.analysis.accesses import Access, place_of, underlying
 from xtir.analysis.dependences import find_ordered_conflict
-from xtir.analysis.privacy import exposure, is_covered
+from xtir.analysis.privacy import exposure
 from xtir.analysis.scan import Scan
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
-from xtir.dialects.rewrite import after, ancestor_in, body_of
+from xtir.dialects.rewrite import after, find_all
 from xtir.passes.buffers._staging import (
     Cells,
     add_copy,
@@ -20,9 +20,10 @@ from xtir.passes.buffers._staging import (
     holders,
     redirect,
     require_scope,
-    require_whole_buffer,
+    require_served,
+    uses_of,
 )
-from xtir.passes.legality import keeping_loop_kinds, scope_of
+from xtir.passes.legality import keeping_loop_kinds, require_visible, scope_of
 from xtir.passes.names import find_buffer
 from xtir.passes.primitive import primitive, refusal
 
@@ -44,12 +45,12 @@ def cache_write(
     may leave a cell unwritten, a block `BUFFER_SCOPE_fill` first fills the cache. `consumer_blocks` read the
     cache too.
     """
-    buffer = find_buffer(block, ("write", write_buffer_index))
-    action = f'cache the writes of block "{block.name_hint}" to {tir.name_of(buffer)}'
+    named = find_buffer(block, ("write", write_buffer_index))
+    buffer, name = underlying(named), tir.name_of(named)
+    action = f'cache the writes of block "{block.name_hint}" to {name}'
     require_scope(storage_scope, block)
-    require_whole_buffer(buffer, block, action)
     scope = scope_of(block, action)
-    uses = [access for access in accesses(scope, scope) if access.buffer is buffer]
+    uses = uses_of(buffer, scope)
     own = [access for access in uses if block.is_ancestor(access.op)]
     writes = [access for access in own if access.write]
     if not writes:
@@ -57,13 +58,14 @@ def cache_write(
     holder = next(op for op in holders(block, scope, buffer) if _is_alone(op, scope, own, uses))
     consumers = [consumer for consumer in consumer_blocks or () if consumer is not block]
     for consumer in consumers:
-        _require_served(consumer, holder, scope, buffer, writes, uses, action)
+        require_served(consumer, writes, uses, action)
 
-    with keeping_loop_kinds(action, block, *consumers):
+    with keeping_loop_kinds(action, block, *find_all(block, tir.ForOp), *consumers):
         copy_in, copy_out = _copies(Cells(buffer, holder, scope), own)
-        cache = allocate_like(buffer, f"{tir.name_of(buffer)}_{storage_scope}", storage_scope, scope, holder)
+        cache = allocate_like(buffer, f"{name}_{storage_scope}", storage_scope, scope, holder)
         redirect([block], buffer, cache, reads=True, writes=True, action=action)
         redirect(consumers, buffer, cache, reads=True, writes=False, action=action)
+        require_visible(consumers, action)
         if copy_in is not None:
             add_copy(f"{tir.name_of(cache)}_fill", buffer, cache, copy_in, holder, action)
         return add_copy(tir.name_of(cache), cache, buffer, copy_out, after(holder), action)
@@ -96,26 +98,3 @@ def _is_alone(holder: Operation, scope: tir.BlockOp, own: list[Access], uses: li
             if other.write and find_ordered_conflict(other, mine, level):
                 return False
     return True
-
-
-def _require_served(
-    consumer: tir.BlockOp,
-    holder: Operation,
-    scope: tir.BlockOp,
-    buffer: SSAValue,
-    writes: list[Access],
-    uses: list[Access],
-    action: str,
-) -> None:
-    level, body = len(place_of(holder, scope).axes), body_of(holder)
-    reads = [access for access in uses if consumer.is_ancestor(access.op) and not access.write]
-    problem = f'cannot {action}: block "{consumer.name_hint}"'
-    if not reads:
-        raise refusal(f"{problem} does not read {tir.name_of(buffer)} in this scope", consumer)
-    for read in reads:
-        if ancestor_in(body, consumer) is None or not is_covered(read, writes, level):
-            raise refusal(f"{problem} reads cells that the cache would not hold", read.op)
-        for other in uses:
-            later = other.write and other.order > writes[-1].order and ancestor_in(body, other.op) is not None
-            if later and (conflict := find_ordered_conflict(other, read, level)):
-                raise refusal(f"{problem} reads what another statement writes", read.op, *conflict.notes())

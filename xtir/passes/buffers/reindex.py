@@ -8,8 +8,9 @@ from xtir.dialects.expr import var
 from xtir.passes.buffers._reindexing import Reindexing
 from xtir.passes.buffers._staging import require_scope
 from xtir.passes.index_map import IndexMap
+from xtir.passes.maps import fit_map
 from xtir.passes.names import BufferChoice, find_buffer
-from xtir.passes.primitive import primitive, refusal
+from xtir.passes.primitive import primitive
 
 
 @primitive
@@ -26,7 +27,7 @@ def reindex(block: tir.BlockOp, buffer: BufferChoice) -> tir.BlockOp:
     written = any(claim.buffer is value for claim in block_regions(block)[1])
     staging = Reindexing(block, value, write=written if isinstance(buffer, str) else buffer[0] == "write")
     layout = [var(iterator) for iterator in staging.picking]
-    return staging.apply(layout, f"{tir.name_of(value)}_reindex", tir.buffer_of(value).scope)
+    return staging.apply(layout, f"{staging.name}_reindex", tir.buffer_of(staging.buffer).scope)
 
 
 @primitive
@@ -62,9 +63,7 @@ def _cache(block: tir.BlockOp, side: str, index: int, storage_scope: str, index_
     buffer = find_buffer(block, (side, index))
     require_scope(storage_scope, block)
     staging = Reindexing(block, buffer, write=side == "write")
-    index_map = index_map.for_rank(len(block.vars))
-    if len(index_map.names) != len(block.vars):
-        reason = f"the block has {len(block.vars)} iterators, and the map takes {len(index_map.names)}"
-        raise refusal(f"cannot {staging.action}: {reason}", block)
+    rank = len(block.vars)
+    index_map = fit_map(index_map, rank, f"the block has {rank} iterators", block, staging.action)
     layout = index_map(*map(var, block.vars))
-    return staging.apply(layout, f"{tir.name_of(buffer)}_{storage_scope}", storage_scope)
+    return staging.apply(layout, f"{staging.name}_{storage_scope}", storage_scope)

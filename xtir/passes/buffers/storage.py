@@ -13,7 +13,8 @@ from xtir.dialects.annotations import annotations_of, to_attribute
 from xtir.dialects.arithmetic import Builder
 from xtir.dialects.dtypes import DTYPES, DType, lanes_of
 from xtir.dialects.rewrite import erase, function_of, move, replace, users
-from xtir.passes.buffers._staging import require_scope, require_whole_buffer, retarget
+from xtir.passes.buffers._staging import require_scope
+from xtir.passes.buffers._views import require_whole_buffer, retarget
 from xtir.passes.legality import keeping_loop_kinds
 from xtir.passes.names import BufferChoice, find_buffer, free_buffer_name
 from xtir.passes.primitive import primitive, refusal
@@ -112,13 +113,14 @@ def unsafe_set_dtype(block: tir.BlockOp, buffer_index: int, dtype: str) -> None:
         for op in ops:
             builder = Builder(op)
             if isinstance(op, tir.StoreOp):
-                op.operands[1] = _convert(builder, op.value, old, new)
+                op.operands[1] = convert(builder, op.value, old, new)
             elif isinstance(op, tir.LoadOp):
                 load = builder.add(tir.LoadOp(op.buffer, op.indices, lanes_of(op.value_type), op.mask))
-                replace(op, _convert(builder, load.result, new, old))
+                replace(op, convert(builder, load.result, new, old))
 
 
-def _convert(builder: Builder, value: SSAValue, source: DType, target: DType) -> SSAValue:
+def convert(builder: Builder, value: SSAValue, source: DType, target: DType) -> SSAValue:
+    """`value` as a store to a buffer of `target` would cast it."""
     if source.value_type == target.value_type:
         return value
     if target.kind == "bool":
@@ -128,7 +130,7 @@ def _convert(builder: Builder, value: SSAValue, source: DType, target: DType) ->
     if source.kind == target.kind == "float":
         if source.bits == target.bits:
             wide = DTYPES["float32"]
-            return _convert(builder, _convert(builder, value, source, wide), wide, target)
+            return convert(builder, convert(builder, value, source, wide), wide, target)
         name = "extf" if target.bits > source.bits else "truncf"
     elif source.kind == "float":
         name = "fptosi" if target.kind == "int" else "fptoui"

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -19,11 +17,16 @@ from xtir.analysis.separation import forced_equal
 from xtir.analysis.simplify import simplify
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
+from xtir.dialects.arithmetic import Builder
+from xtir.dialects.dtypes import DTYPES, DType
 from xtir.dialects.expr import Expr, var
 from xtir.dialects.rewrite import after, ancestor_in, body_of, erase, function_of, move, users
-from xtir.passes.buffers._staging import require_whole_buffer
+from xtir.passes.buffers._staging import require_sane_size
+from xtir.passes.buffers._views import bypass_views, require_whole_buffer
+from xtir.passes.buffers.storage import convert, set_axis_separator
 from xtir.passes.index_map import IndexMap
 from xtir.passes.legality import keeping_loop_kinds
+from xtir.passes.maps import fit_map
 from xtir.passes.names import BufferChoice, find_buffer, free_block_name
 from xtir.passes.nests import add_block
 from xtir.passes.primitive import ensure_root, primitive, refusal
@@ -44,17 +47,18 @@ def transform_layout(
         P[k, j]                                    P[j // 16, k, j % 16]
 
     No two cells may land on one, which `assume_injective_transform` takes on trust. The new shape may have
-    cells that none lands on. A block `BUFFER_pad` sets those to `pad_value`, if one is given and the buffer
-    is written.
+    cells that none lands on. If the buffer is written, a block `buffer_BUFFER_padding` sets those to
+    `pad_value`: a number, or a function of the new indices. Views of the buffer give way to plain accesses.
     """
     value = find_buffer(block, buffer)
     old = tir.buffer_of(value)
     action = f"transform the layout of {old.name}"
     require_whole_buffer(value, block, action)
-    index_map = index_map.for_rank(len(old.shape))
-    if len(index_map.names) != len(old.shape):
-        reason = f"it has {len(old.shape)} dimensions, and the map takes {len(index_map.names)} indices"
-        raise refusal(f"cannot {action}: {reason}", block)
+    rank = len(old.shape)
+    index_map = fit_map(index_map, rank, f"it has {rank} dimensions", block, action)
+    if len(index_map.results) != rank:
+        set_axis_separator(block, buffer, None)
+    bypass_views(value, action)
     for op in users(value):
         if not isinstance(op, tir.AccessOp | tir.RegionsOp):
             raise refusal(f"cannot {action}: this uses it as a whole", op)
@@ -71,12 +75,25 @@ def transform_layout(
     if not assume_injective_transform:
         _require_injective(index_map, ranges, facts, outside, block, action)
 
-    writers = [op for op in accessing_ops(value) if isinstance(op, tir.StoreOp)]
-    value = _reshape(value, shape, block, action)
-    for op in users(value):
-        _remap(op, value, index_map, len(old.shape))
-    if pad_value is not None and writers:
-        with keeping_loop_kinds(action, *writers):
+    ops = accessing_ops(value)
+    writers = [op for op in ops if isinstance(op, tir.StoreOp)]
+    # Each thread gets its own copy of a temporary only while the analysis can see that it is private.
+    with keeping_loop_kinds(
+        action, function_of(block), *(ops if isinstance(value.owner, tir.AllocOp) else ())
+    ):
+        claims = {op: op.buffer_regions for op in users(value) if isinstance(op, tir.RegionsOp)}
+        value = _reshape(value, shape, block, action)
+        for op in ops:
+            assert isinstance(op, tir.AccessOp)
+            op.indices = _map_cell(op.indices, index_map, Facts.at(op))
+        for op, regions in claims.items():
+            moved = [
+                _map_region(claim.region, value, index_map, op) if claim.buffer is old.value else claim
+                for claim in regions
+            ]
+            move([type(op)(moved)], op)
+            erase(op)
+        if pad_value is not None and writers:
             _pad(value, index_map, ranges, outside, pad_value, writers, action)
 
 
@@ -104,6 +121,7 @@ def _image_shape(
             # `(n - 1) // 4 + 1` reads better, and solves better, as `(n + 3) // 4`.
             extent = (top.args[0] + top.args[1] * extent.offset) // top.args[1]
         shape.append(extent if outside.is_nonnegative(extent) else ex.maximum(extent, 0))
+    require_sane_size(shape, block, action)
     return shape
 
 
@@ -154,28 +172,22 @@ def _reshape(value: SSAValue, shape: Sequence[Expr], block: tir.BlockOp, action:
     return new
 
 
-def _remap(op: Operation, value: SSAValue, index_map: IndexMap, rank: int) -> None:
-    if isinstance(op, tir.AccessOp):
-        facts = Facts.at(op)
-        op.indices = [
-            simplify(index, facts) if len(index.terms) > 1 or not index.variable else index
-            for index in index_map(*op.indices)
-        ]
-        return
-    assert isinstance(op, tir.RegionsOp)
-    facts, spans, claims = Facts.at(op), iter(map(tir.Range, op.exprs[::2], op.exprs[1::2])), []
-    for buffer in (operand for operand in op.operands if isinstance(operand.type, MemRefType)):
-        region = [next(spans) for _ in range(rank if buffer is value else tir.rank_of(buffer))]
-        if buffer is value:
-            points = {name: span.start for name, span in zip(index_map.names, region) if span.extent == 1}
-            ranges = {name: span for name, span in zip(index_map.names, region) if name not in points}
-            bounds = [relax(result.substitute(points), ranges, facts) for result in index_map.results]
-            region = [
-                full if b is None else tir.Range(b[0], b[1] + 1) for b, full in zip(bounds, whole(value))
-            ]
-        claims.append(tir.BufferRegion(buffer, tuple(region)))
-    move([type(op)(claims)], op)
-    erase(op)
+def _map_cell(indices: Sequence[Expr], index_map: IndexMap, facts: Facts) -> list[Expr]:
+    # A plain iterator stays, even one that takes a single value: later steps look for it.
+    return [index if index.variable else simplify(index, facts) for index in index_map(*indices)]
+
+
+def _map_region(
+    region: Sequence[tir.Range], value: SSAValue, index_map: IndexMap, op: Operation
+) -> tir.BufferRegion:
+    """A box of the reshaped buffer `value` that holds the image of `region`."""
+    points = {name: span.start for name, span in zip(index_map.names, region) if span.extent == 1}
+    ranges = {name: span for name, span in zip(index_map.names, region) if name not in points}
+    bounds = (relax(result.substitute(points), ranges, Facts.at(op)) for result in index_map.results)
+    spans = (
+        full if ends is None else tir.Range(ends[0], ends[1] + 1) for ends, full in zip(bounds, whole(value))
+    )
+    return tir.BufferRegion(value, tuple(spans))
 
 
 def _pad(
@@ -187,7 +199,11 @@ def _pad(
     writers: Sequence[tir.StoreOp],
     action: str,
 ) -> None:
-    buffer = tir.buffer_of(value)
+    buffer, owner = tir.buffer_of(value), value.owner
+    body = body_of(owner) if isinstance(owner, tir.AllocOp) else ensure_root(function_of(writers[0])).body
+    if isinstance(owner, tir.AllocOp) and len({ancestor_in(body, op) for op in accessing_ops(value)}) == 1:
+        # Nothing runs after the padding could be set, and setting it would keep the temporary from shrinking.
+        return
     dims = coordinates(len(buffer.shape))
     space = Space(outside, lambda key: key not in ranges and key not in dims)
     box = space.set(dims, ex.all_of(span.contains(var(key)) for span, key in zip(whole(value), dims)))
@@ -198,23 +214,32 @@ def _pad(
     if padding.is_empty():
         return
     guard = space.read_set(padding.compute_divs().gist(box).coalesce(), list(map(var, dims)))
-    owner = value.owner
-    body = body_of(owner) if isinstance(owner, tir.AllocOp) else ensure_root(function_of(writers[0])).body
     last = [op for op in body.ops if any(ancestor_in(body, writer) is op for writer in writers)][-1]
     cells = Scan(tuple(Side(ex.const(0), 1, extent) for extent in buffer.shape), guard)
-    builder, indices = add_block(
-        free_block_name(last, f"{buffer.name}_pad"), cells, buffer.shape, after(last)
-    )
+    name = free_block_name(last, f"buffer_{buffer.name}_padding")
+    builder, indices = add_block(name, cells, buffer.shape, after(last))
+    builder.add(tir.StoreOp(_filler(builder, pad_value, indices, buffer.dtype, last, action), value, indices))
+
+
+def _filler(
+    builder: Builder,
+    pad_value: int | float | IndexMap,
+    indices: Sequence[Expr],
+    dtype: DType,
+    op: Operation,
+    action: str,
+) -> SSAValue:
     if isinstance(pad_value, IndexMap):
-        pad_map = pad_value.for_rank(len(indices))
-        if len(pad_map.names) != len(indices) or [result.constant is None for result in pad_map.results] != [
-            False
-        ]:
-            raise refusal(
-                f"cannot {action}: a pad_value function takes the new indices and gives one constant", last
-            )
-        pad_value = int(pad_map.results[0])
-    low, high = (-math.inf, math.inf) if buffer.dtype.kind == "float" else buffer.dtype.integer_range
-    if buffer.dtype.kind != "float" and not (low <= pad_value <= high and pad_value == int(pad_value)):
-        raise refusal(f"cannot {action}: the pad_value {pad_value} is not a {buffer.dtype}", last)
-    builder.add(tir.StoreOp(builder.constant(pad_value, buffer.dtype.value_type), value, indices))
+        counted = f"pad_value gets the {len(indices)} new indices"
+        results = fit_map(pad_value, len(indices), counted, op, action)(*indices)
+        if len(results) != 1:
+            raise refusal(f"cannot {action}: pad_value gives {len(results)} values, and not one", op)
+        if results[0].constant is None:
+            wide = DTYPES["int64"]
+            return convert(builder, builder.add(tir.ApplyOp(results[0], wide.value_type)).result, wide, dtype)
+        pad_value = int(results[0])
+    if dtype.kind != "float":
+        low, high = dtype.integer_range
+        if not (low <= pad_value <= high and pad_value == int(pad_value)):
+            raise refusal(f"cannot {action}: the pad_value {pad_value} is not a {dtype}", op)
+    return builder.constant(pad_value, dtype.value_type)
