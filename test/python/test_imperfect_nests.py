@@ -36,6 +36,35 @@ def test_triangular_loops_keep_their_dependences():
         sch.reorder(j, i)
 
 
+def test_an_assumption_does_not_remove_the_guard():
+    func, sch = start(
+        program("""
+    for i in range(6):
+        for j in range(i):
+            T.assume(j < i)
+            with T.block("B"):
+                B[i, j] = A[j, i]""")
+    )
+    sch.reorder(*reversed(sch.get_loops("B")))
+    assert_same(func, sch, n=0)
+
+
+def test_a_test_of_data_sinks_unless_the_nest_writes_it():
+    source = program("""
+    for i in range(6):
+        if A[i, 0] > 0:
+            for j in range(6):
+                with T.block("B"):
+                    B[i, j] = -1""")
+    func, sch = start(source)
+    sch.reorder(*reversed(sch.get_loops("B")))
+    assert_same(func, sch, n=0)
+    _, sch = start(source.replace("B[i, j]", "A[i, j]"))
+    i, j = sch.get_loops("B")
+    with refused(sch, "holds more than the next loop"):
+        sch.reorder(j, i)
+
+
 def with_temporary(update):
     return program(f"""
     for i in range(6):
@@ -132,6 +161,12 @@ def test_rfactor_touches_no_cell_that_may_not_exist():
     _, k_1 = sch.split(sch.get_loops("B")[1], [None, 2])
     with refused(sch, "may skip the first iteration"):
         sch.rfactor(k_1, 0)
+
+
+def test_rfactor_takes_in_a_value_from_beside_the_block():
+    func, sch = start(row_sum(before="x = A[k, i]").replace("+ A[vi, vk]", "+ x"))
+    sch.rfactor(sch.get_loops("B")[1], 0)
+    assert_same(func, sch, n=0)
 
 
 def test_rfactor_parts_the_statements_around_a_reduction():

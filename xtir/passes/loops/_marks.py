@@ -22,8 +22,8 @@ def keeping_marks(action: str, loop: tir.ForOp, last: tir.ForOp) -> Iterator[lis
     replaced = [op for op in (last, *ancestors(last)) if isinstance(op, tir.ForOp) and loop.is_ancestor(op)]
     nearby = {op: None for op in (*ancestors(loop), *find_all(loop, tir.ForOp)) if isinstance(op, tir.ForOp)}
     marked = [op for op in nearby if is_concurrent(op.kind)]
-    # Constant factors leave affine indices affine.
-    if not any(op.extent.terms for op in replaced):
+    # With constant extents, affine indices stay affine.
+    if not any(op.extent.terms for op in nearby):
         marked = []
     before = {op: independence_of(op) for op in marked}
     heirs: list[tir.ForOp] = []
@@ -38,15 +38,14 @@ def _restore(loop: tir.ForOp, was: Independence, action: str) -> None:
     if not (was.disproved or was.private or was.reductions):
         return
     now = independence_of(loop)
-    for buffer in was.private:
-        alloc = buffer.owner
-        assert isinstance(alloc, tir.AllocOp)
-        lost = not (now.holds or buffer in now.private or loop.is_ancestor(alloc))
-        if lost and all(map(loop.is_ancestor, users(buffer))):
-            move([alloc], start_of(loop.body))
-    if was.private and not now.holds:
-        now = independence_of(loop)
-    if now.holds or (was.disproved and now.disproved):
+    lost = [
+        buffer for buffer in was.private if buffer not in now.private and not loop.is_ancestor(buffer.owner)
+    ]
+    if lost and not now.holds and all(loop.is_ancestor(op) for buffer in lost for op in users(buffer)):
+        move([buffer.owner for buffer in lost if isinstance(buffer.owner, tir.AllocOp)], start_of(loop.body))
+        lost, now = [], independence_of(loop)
+    still_trusted = not (was.holds or was.disproved or now.disproved or was.reductions or lost)
+    if now.holds or (was.disproved and now.disproved) or still_trusted:
         return
     if loop.thread is not None:
         reason = f"the {loop.thread} loop {loop.name_hint} could no longer be shown to be independent"

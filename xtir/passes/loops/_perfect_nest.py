@@ -40,11 +40,6 @@ def make_perfect(outer: tir.ForOp, inner: tir.ForOp, action: str) -> list[tir.Fo
                 move([op], outer)
             else:
                 raise branched(op)
-        if any(child in users(result) for op in others for result in op.results):
-            what = (
-                f"the bounds of {child.name_hint} are" if isinstance(child, tir.ForOp) else "a condition is"
-            )
-            raise refusal(f"cannot {action}: {what} computed inside {chain[-1].name_hint}", child)
         if isinstance(child, tir.IfOp) and child.else_body.first_op is None:
             test, child = child, clear(child.then_body)
             add_guard(child.body, test.condition)
@@ -52,6 +47,9 @@ def make_perfect(outer: tir.ForOp, inner: tir.ForOp, action: str) -> list[tir.Fo
             erase(test)
         if not isinstance(child, tir.ForOp):
             raise branched(child)
+        if any(child in users(result) for op in others for result in op.results):
+            reason = f"the bounds of {child.name_hint} are computed inside {chain[-1].name_hint}"
+            raise refusal(f"cannot {action}: {reason}", child)
         move(others, start_of(child.body))
         return child
 

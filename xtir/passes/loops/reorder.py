@@ -65,7 +65,9 @@ def reorder(*ordered_loops: tir.ForOp) -> None:
         for loop, hull in hulls.items():
             loop.exprs = hull
         if hulls:
-            add_guard(wanted[-1].body, simplify(inside, Facts.inside(wanted[-1].body)))
+            # Not the facts inside the body: an assumption there says nothing of the added iterations.
+            facts = Facts.at(wanted[-1]).with_range(wanted[-1].var, wanted[-1].range)
+            add_guard(wanted[-1].body, simplify(inside, facts))
         conflict = find_reversal(before, accesses(wanted[0]), level, find_reductions(wanted[0]))
         if conflict:
             raise order_refusal(action, conflict, "reorder")

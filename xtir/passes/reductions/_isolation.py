@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from xdsl.ir import Operation
 
-from xtir.analysis.accesses import accesses, place_of, written_buffers
+from xtir.analysis.accesses import accesses, place_of, underlying, written_buffers
 from xtir.analysis.dependences import clashing_pairs, find_ordered_conflict
 from xtir.analysis.independence import is_concurrent
 from xtir.dialects import tir
 from xtir.dialects.expr import var
-from xtir.dialects.rewrite import after, ancestor_in, descendants, find_all, move, substitute
+from xtir.dialects.rewrite import (
+    after,
+    ancestor_in,
+    body_of,
+    descendants,
+    find_all,
+    is_pure,
+    move,
+    start_of,
+    substitute,
+    users,
+)
 from xtir.passes.legality import order_refusal, require_visible
 from xtir.passes.loops._perfect_nest import make_perfect
 from xtir.passes.nests import loops_around
@@ -31,6 +43,25 @@ def isolate(block: tir.BlockOp, top: tir.ForOp, action: str) -> None:
             _cut(loop, earlier, later, action)
     if any(len(loop.body.ops) > 1 for loop in loops[:-1]):
         make_perfect(top, loops[-1], action)
+    _take_in_values(block)
+
+
+def _take_in_values(block: tir.BlockOp) -> None:
+    """Move into `block` the values beside it that only its update uses, unless it writes what they load."""
+    values = [op for op in body_of(block).ops if op is not block]
+    written, init = written_buffers(block), block.init
+    if not all(
+        is_pure(op) or (isinstance(op, tir.LoadOp) and underlying(op.buffer) not in written) for op in values
+    ):
+        return
+    first = start_of(block.body) if init is None else after(init)
+    update = {
+        inner for op in dropwhile(lambda op: op is not first, block.body.ops) for inner in descendants(op)
+    }
+    if all(
+        user in update or user in values for op in values for result in op.results for user in users(result)
+    ):
+        move(values, first)
 
 
 def _cut(loop: tir.ForOp, earlier: Sequence[Operation], later: Sequence[Operation], action: str) -> None:

@@ -162,7 +162,9 @@ class _Einsum:
                 break
             chain.append(inner := loop)
             keys = [loop.var for loop in chain]
-            bound = {v: binding for v, binding in zip(block.vars, block.bindings) if binding.uses(keys)}
+            bound: dict[SSAValue, Expr] = {
+                v: binding for v, binding in zip(block.vars, block.bindings) if binding.uses(keys)
+            }
             found = {v: digits for v, b in bound.items() if (digits := _digits_of(b, chain, block))}
             used = all(any(binding.uses([key]) for binding in bound.values()) for key in keys)
             if used and len(found) == len(bound) and not self._unguarded(found).uses(keys):
