@@ -164,3 +164,17 @@ def f(A: T.Buffer((3,)), B: T.Buffer((3,))):
             B[i] = P[i * i]
 """)
     assert_same(func, sch)
+
+
+def test_the_ways_to_write_a_map_and_name_a_buffer():
+    func, sch = start(matmul("n", 7, 3))
+    sch.cache_write("C", 0, "local")
+    sch.transform_layout(
+        "C", sch.get("C").writes[0].buffer, lambda *rest, k: [*rest, k // 4, k % 4], lambda *_: 0.5
+    )
+    sch.transform_layout("C", "C_local", "lambda i, a, b: (a * n + i, b)")
+    assert "pad_value=0.5" in str(sch.trace)
+    assert_same(func, sch, n=3)
+    again = xtir.Schedule(func)
+    type(sch.trace).from_json(sch.trace.to_json()).apply_to_schedule(again)
+    assert str(again.mod) == str(sch.mod)

@@ -14,7 +14,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from xtir.dialects import tir
-from xtir.dialects.expr import Expr
+from xtir.dialects.expr import Expr, var
 from xtir.errors import ScheduleError
 from xtir.passes.index_map import IndexMap
 
@@ -94,6 +94,10 @@ def _convert(value: Any, type: Any, lookup: Lookup) -> Any:
         return lookup(value, kinds)
     if isinstance(value, Expr) and value.constant is not None:
         value = value.constant
+    if isinstance(value, tir.Buffer):
+        value = value.name
+    if float in options and callable(value) and not isinstance(value, IndexMap):
+        value = _constant_result(value)
     if to_python := getattr(value, "tolist", None):
         value = to_python()
     for option in options:
@@ -102,6 +106,15 @@ def _convert(value: Any, type: Any, lookup: Lookup) -> Any:
         except _Mismatch:
             continue
     raise _Mismatch
+
+
+def _constant_result(function: Callable[..., Any]) -> Any:
+    """The float that a function of indices gives for all of them, or else the function."""
+    try:
+        result = function(*map(var, inspect.signature(function).parameters))
+    except Exception:  # `IndexMap` calls it again, and says what is wrong.
+        return function
+    return result if isinstance(result, float) else function
 
 
 def _convert_one(value: Any, type: Any, lookup: Lookup) -> Any:

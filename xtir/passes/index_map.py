@@ -41,34 +41,37 @@ class IndexMap:
         try:
             parameters = inspect.signature(function).parameters.values()
             names = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+            last = [p.name for p in parameters if p.default is p.empty and p.kind is p.KEYWORD_ONLY]
             if rest := next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None):
                 if ndim is None:
                     return IndexMap((), (), (), function)
-                names += [f"{rest}_{n}" for n in range(ndim - len(names))]
-            return IndexMap._of(names, function(*map(var, names)))
+                names += [f"{rest}_{n}" for n in range(ndim - len(names) - len(last))]
+            return IndexMap._of(
+                names + last, function(*map(var, names), **{name: var(name) for name in last})
+            )
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             notes = ["it returns integer expressions of its arguments, made with +, -, *, // and %"]
             raise ScheduleError(f"cannot evaluate the index map: {error}", notes=notes) from None
 
     @staticmethod
     def parse(text: str) -> IndexMap:
-        """From `"lambda i, j: (j // 16, i, j % 16)"`, which is read and not executed."""
+        """From `"lambda i, j: (j, i % n)"`, which is read and not executed. Other names are sizes."""
 
-        def read(node: ast.expr, names: Sequence[str]) -> Any:
+        def read(node: ast.expr) -> Any:
             match node:
                 case ast.Tuple() | ast.List():
-                    return [read(item, names) for item in node.elts]
-                case ast.Name(id=name) if name in names:
+                    return [read(item) for item in node.elts]
+                case ast.Name(id=name):
                     return var(name)
                 case ast.Constant(value=int(number)):
                     return as_expr(number)
                 case ast.UnaryOp(op=ast.USub()):
-                    return -read(node.operand, names)
+                    return -read(node.operand)
                 case ast.BinOp() if type(node.op) in _OPERATORS:
-                    operands = (as_expr(read(side, names)) for side in (node.left, node.right))
+                    operands = (as_expr(read(side)) for side in (node.left, node.right))
                     return _OPERATORS[type(node.op)](*operands)
                 case ast.Call(func=ast.Name(id=name), keywords=[]) if name in _FUNCTIONS:
-                    return _FUNCTIONS[name](*(read(arg, names) for arg in node.args))
+                    return _FUNCTIONS[name](*(read(arg) for arg in node.args))
                 case _:
                     raise ValueError
 
@@ -77,7 +80,7 @@ class IndexMap:
             if not isinstance(tree, ast.Lambda):
                 raise TypeError
             names = [arg.arg for arg in (*tree.args.posonlyargs, *tree.args.args)]
-            return IndexMap._of(names, read(tree.body, names))
+            return IndexMap._of(names, read(tree.body))
         except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
             notes = ['an index map is like "lambda i, j: (j // 16, i, j % 16)"']
             raise ScheduleError(f"cannot read the index map {text!r}", notes=notes) from None

@@ -18,7 +18,7 @@ from xtir.analysis.interpreter._numbers import represent, wrap
 from xtir.analysis.interpreter._scalar_ops import floordiv, floormod, meaning_of
 from xtir.dialects import expr as ex
 from xtir.dialects import tir
-from xtir.dialects.arithmetic import LANEWISE, constant_of
+from xtir.dialects.arithmetic import CASTS, LANEWISE, constant_of
 from xtir.dialects.dtypes import dtype_of, lanes_of
 from xtir.dialects.locations import location_of
 from xtir.errors import CompileError, KernelError
@@ -211,7 +211,11 @@ class _Translator:
         if op.name == "arith.constant" and (number := constant_of(op.results[0])) is not None:
             return self._global(represent(number, dtype_of(op.results[0].type)))
         if op.name in LANEWISE or isinstance(op, tir.CallOp):
-            return self._global(meaning_of(op)) + _tuple(self._names[value] for value in op.operands)
+            call = self._global(meaning_of(op)) + _tuple(self._names[value] for value in op.operands)
+            if op.name in CASTS and _is_only_copied(op.results[0]):
+                operand = self._names[op.operands[0]]
+                return f"{operand} if type({operand}) is {self._global(KernelError)} else {call}"
+            return call
         raise CompileError(f"the interpreter does not support '{op.name}'", location_of(op))
 
     def _if(self, op: tir.IfOp) -> None:
@@ -282,6 +286,8 @@ def _is_only_copied(value: SSAValue) -> bool:
 
 def _is_copy_to_temporary(use: Use) -> bool:
     store = use.operation
+    if store.name in CASTS:
+        return _is_only_copied(store.results[0])
     if isinstance(store, tir.YieldOp) and isinstance(choice := store.parent_op(), tir.IfOp):
         return _is_only_copied(choice.results[use.index])
     if not isinstance(store, tir.StoreOp) or use.index != 1:
