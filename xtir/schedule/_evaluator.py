@@ -181,8 +181,10 @@ class Lambda:
         if len(indices) < count or (len(indices) > count and self._rest is None):
             raise ScheduleError(f"the index map {self} cannot take {len(indices)} indices")
         names = dict(zip(self._names, indices)) | ({self._rest: indices[count:]} if self._rest else {})
+        # Any other name is a size, which the step looks up in its function.
+        sizes = {node.id: ex.var(node.id) for node in ast.walk(self._body) if isinstance(node, ast.Name)}
         try:
-            return Evaluator(names).value(self._body)
+            return Evaluator(sizes | names).value(self._body)
         except ParseError as error:
             raise ScheduleError(f"cannot evaluate the index map {self}: {error.message}") from None
 
