@@ -37,14 +37,15 @@ def build(
     return kernels[program.name] if isinstance(program, PrimFunc) else Library(kernels)
 
 
-def interpret(program: PrimFunc | IRModule, /, *args: Any) -> None:
+def interpret(program: PrimFunc | IRModule, /, *args: Any, **keywords: Any) -> None:
     """Run a function by its reference meaning: slowly, checking bounds and reads of unwritten temporaries."""
     from xtir.analysis.interpreter import run
-    from xtir.runtime.arguments import bind_arguments
+    from xtir.runtime.arguments import bind_arguments, convert_arguments
 
     func = program["main"] if isinstance(program, IRModule) else program
     if not isinstance(func, PrimFunc):
         raise ArgumentError(
             f"expected a PrimFunc or an IRModule, not a value of type {type(program).__name__}"
         )
-    run(func.op, bind_arguments(Signature.of(func.op, written_parameters(func.op)), args))
+    signature = Signature.of(func.op, written_parameters(func.op))
+    run(func.op, bind_arguments(signature, convert_arguments(signature, args, keywords)))

@@ -31,7 +31,7 @@ BODIES = [
     ('x = §A.access_ptr("r")', "access_ptr is not supported yet"),
     ('B = T.alloc_buffer((4,), §"float32x4")', "is not supported yet"),
     ("§A[0:4] = 0", "is not supported yet"),
-    ("§return", "return is not supported yet"),
+    ("§return\n    A[0] = 1", "return is not supported yet"),
     ("§A[0] == 1", "this value is not used"),
     ("B = T.alloc_buffer(§(4, -1))", "cannot be negative"),
     ("n = §T.int32()\n    A[n] = 0", "the size n cannot be found"),

@@ -300,3 +300,27 @@ def test_the_entry_point_of_xdsl_opt_loads_no_dialect_and_no_pass():
     code = "import sys, xtir.universe; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"xtir.dialects.tir", "islpy", "llvmlite"} & set(loaded.split())
+
+
+def test_the_spellings_of_mlir_opt(tir_opt):
+    words = (
+        "-split-input-file",
+        "--mlir-print-ir-after-all",
+        "--pass-pipeline=builtin.module(cse, canonicalize)",
+    )
+    code, out, err = tir_opt(*words)
+    assert (code, out.count("tir.func"), err.count("tir.func")) == (0, 1, 2)
+    assert tir_opt("-p", "builtin.module(cse")[0] == 1
+
+
+@pytest.mark.parametrize(("regex", "code"), [("non.*e", 0), ("[0-9]+", 1), ("(", 1)])
+def test_expected_errors_with_regular_expressions(tir_opt, regex, code):
+    text = BAD.replace("nonsense", "nonsense // expected-error-re {{tir.{{" + regex + "}}}}")
+    assert tir_opt("--verify-diagnostics", stdin=text)[0] == code
+
+
+def test_running_as_a_module():
+    command = [sys.executable, "-m", "xtir.tools.opt"]
+    assert (
+        "tir.store" in subprocess.run(command, input=MLIR, capture_output=True, text=True, check=True).stdout
+    )

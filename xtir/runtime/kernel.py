@@ -82,6 +82,12 @@ class Kernel(_Compiled):
         converted = fast_call(program, checked, checked.fail)
         self.__call__ = fast_call(program, partial(_convert, entry.signature, converted), checked.fail)
 
+    def __getitem__(self, name: str) -> Kernel:
+        """As in TVM, what a lone function builds to is also a library of that function."""
+        return Library({self.name: self})[name]
+
+    __iter__ = None
+
     def get_source(self, format: str = "ll") -> str:
         """The optimised LLVM IR ("ll") or the assembly ("asm") of the module that holds this kernel."""
         return self._module.get_source(format)

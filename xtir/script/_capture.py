@@ -1,6 +1,7 @@
 """The decorators' side: find a Python function's source, and the values that it can see."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import builtins
@@ -8,7 +9,9 @@ import contextlib
 import linecache
 import os
 import sys
+import warnings
 from collections import ChainMap
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -27,7 +30,7 @@ def read_function(func: Any, caller: FrameType) -> PrimFunc:
     if not isinstance(func, FunctionType) or func.__code__.co_name == "<lambda>":
         raise ParseError("T.prim_func applies to a function written with def", here)
     code = func.__code__
-    source, definitions = _index(code.co_filename, _text_of(func))
+    source, definitions = _index(code.co_filename, _text_of(func, caller))
     node = definitions.get((code.co_name, code.co_firstlineno))
     if node is None:
         advice = "put the kernel in a file, or pass its text to xtir.script.from_source"
@@ -48,18 +51,52 @@ def read_class(cls: Any, caller: FrameType) -> IRModule:
     )
 
 
-def _text_of(func: FunctionType) -> str:
+def _text_of(func: FunctionType, caller: FrameType) -> str:
     file = func.__code__.co_filename
     linecache.checkcache(file)
     if lines := linecache.getlines(file, func.__globals__):
         return "".join(lines)
-    if file == "<string>" and sys.argv[:1] == ["-c"]:
-        return sys.orig_argv[-len(sys.argv)]
-    if file == "<stdin>":
-        # A redirected file can be read again; a pipe cannot.
-        with contextlib.suppress(OSError, AttributeError, UnicodeError):
-            return os.pread(0, os.fstat(0).st_size, 0).decode()
+    # Python keeps no text for `exec`, `-c` or stdin. One that compiles to the running code must be it.
+    owners = [frame.f_code for frame in _frames(caller) if _encloses(frame.f_code, func.__code__)]
+    for text in _texts_at_hand(caller):
+        if func.__code__.co_name in text and "def" in text and _is_source_of(text, owners or [func.__code__]):
+            return text
     return ""
+
+
+def _texts_at_hand(caller: FrameType) -> Iterator[str]:
+    for frame in _frames(caller):
+        values = (*frame.f_locals.values(), *frame.f_code.co_consts, *frame.f_globals.values())
+        yield from (value for value in values if type(value) is str)
+    for word in sys.orig_argv:
+        yield word.partition("c")[2] if word.startswith("-") else word
+    # A redirected file can be read again; a pipe cannot.
+    if any(frame.f_code.co_filename == "<stdin>" for frame in _frames(caller)):
+        with contextlib.suppress(OSError, AttributeError, UnicodeError):
+            yield os.pread(0, os.fstat(0).st_size, 0).decode()
+
+
+def _is_source_of(text: str, codes: list[CodeType]) -> bool:
+    flags = codes[0].co_flags & __future__.annotations.compiler_flag
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = compile(text, "<string>", "exec", flags, dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    return any(code == codes[-1] for code in _with_inner_code(compiled))
+
+
+def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _with_inner_code(inner)
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 @lru_cache(maxsize=16)
@@ -80,16 +117,13 @@ def _visible_values(func: FunctionType, caller: FrameType) -> ChainMap[str, Any]
         with contextlib.suppress(ValueError):
             closure[name] = cell.cell_contents
     # A name that only an annotation uses is in no closure, but the frames that enclose the def still have it.
-    enclosing: list[Any] = []
-    frame: FrameType | None = caller
-    while frame is not None:
-        if frame.f_globals is func.__globals__ and _encloses(frame.f_code, func.__code__):
-            enclosing.append(frame.f_locals)
-        frame = frame.f_back
+    enclosing = [
+        frame.f_locals
+        for frame in _frames(caller)
+        if frame.f_globals is func.__globals__ and _encloses(frame.f_code, func.__code__)
+    ]
     return ChainMap(closure, *enclosing, func.__globals__, builtins.__dict__)
 
 
 def _encloses(outer: CodeType, inner: CodeType) -> bool:
-    return any(
-        isinstance(code, CodeType) and (code is inner or _encloses(code, inner)) for code in outer.co_consts
-    )
+    return outer is not inner and any(code is inner for code in _with_inner_code(outer))

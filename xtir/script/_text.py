@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,14 +15,16 @@ from xtir.dialects import tir
 from xtir.dialects.locations import location_of
 from xtir.errors import ArgumentError, Location, Note, ParseError
 from xtir.script._frontend import translate
-from xtir.script._frontend.python import PythonEvaluator, Unavailable
+from xtir.script._frontend.python import PythonEvaluator, Unavailable, Unsupported
 from xtir.script._frontend.source import Source
 from xtir.script._frontend.symbols import ROOT, Symbol
 from xtir.script.function import IRModule, PrimFunc
 
+_KERNEL_MARKS = ("prim_func", "ir_module", "tir")
 _MATH_NAMES = "pi e tau inf nan sqrt exp log log2 log10 sin cos tan tanh erf floor ceil pow gcd"
 _MODULES = {
     "math": SimpleNamespace(**{name: getattr(math, name) for name in _MATH_NAMES.split()}),
+    "numpy": SimpleNamespace(pi=math.pi, e=math.e, inf=math.inf, nan=math.nan),
     "tvm": ROOT,
     "xtir": ROOT,
 }
@@ -68,6 +70,11 @@ class _Reader:
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 self._import(statement)
         decorated = next((node for node in _definitions(statements) if self._is_marked(node)), None)
+        for node in statements:
+            if not isinstance(node, ast.FunctionDef | ast.ClassDef) or node.name in self.names:
+                continue
+            if decorated is None or self._is_marked(node):
+                self.constants[node.name] = Unsupported("a call of one kernel from another")
         self._read_suite(statements, every_def=decorated is None)
         if self.functions or self.has_class:
             return
@@ -84,6 +91,8 @@ class _Reader:
             match statement:
                 case ast.FunctionDef() if every_def or self._is_marked(statement):
                     self._add(statement)
+                case ast.FunctionDef() if self._is_marked(statement, ("macro", "inline")):
+                    self.constants[statement.name] = Unsupported("T.macro")
                 case ast.ClassDef():
                     self._read_class(statement)
                 case ast.Import() | ast.ImportFrom():
@@ -106,7 +115,7 @@ class _Reader:
             raise ParseError(f"a second function is named {node.name}", self.source.location(node), [note])
         self.functions[node.name] = translate(self.source, node, self.names)
 
-    def _is_marked(self, node: ast.FunctionDef | ast.ClassDef) -> bool:
+    def _is_marked(self, node: ast.FunctionDef | ast.ClassDef, marks: Sequence[str] = _KERNEL_MARKS) -> bool:
         for decorator in node.decorator_list:
             match decorator.func if isinstance(decorator, ast.Call) else decorator:
                 case ast.Attribute(attr=word):
@@ -115,7 +124,7 @@ class _Reader:
                     word = alias.path if isinstance(alias := self.names.get(word), Symbol) else word
                 case _:
                     continue
-            if word in ("prim_func", "ir_module", "tir"):
+            if word in marks:
                 return True
         return False
 

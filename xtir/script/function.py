@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from xdsl.printer import Printer
 
 from xtir.dialects import tir
+from xtir.dialects.annotations import to_attribute
 from xtir.errors import ArgumentError, Error
 
 
@@ -50,6 +51,17 @@ class PrimFunc:
             raise ArgumentError(f"specialize takes a dictionary or keywords, not {_kind(values)}")
         return PrimFunc(specialize(self.op, {**(values or {}), **named}))
 
+    def with_attr(self, key: str, value: Any) -> PrimFunc:
+        """A copy with one more annotation, as `T.func_attr` gives."""
+        if not isinstance(key, str):
+            raise ArgumentError(f"an annotation's key is a string, not {_kind(key)}")
+        op = self.op.clone()
+        try:
+            op.attributes[key] = to_attribute(value)
+        except ValueError:
+            raise ArgumentError(f'the annotation "{key}" cannot be {_kind(value)}') from None
+        return PrimFunc(op)
+
     def script(self) -> str:
         """The function as TVMScript."""
         from xtir.script.printer import print_function
@@ -75,6 +87,11 @@ class IRModule:
                 raise ArgumentError(f"a module is made from a dictionary of functions, not {_kind(op)}")
             op = ModuleOp([_renamed(func, name) for name, func in op.items()])
         self.op: ModuleOp = op
+
+    @staticmethod
+    def from_expr(func: PrimFunc) -> IRModule:
+        """A module of one function."""
+        return IRModule(as_module(func))
 
     @property
     def functions(self) -> dict[str, PrimFunc]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import sys
 import warnings
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
 INPUT_FAULT, OUR_BUG = 1, 70
 # What a shell reports for a process that the signal has ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_MLIR_OPTION = re.compile(
+    r"--?(?:mlir-)?(split-input-file|verify-diagnostics|print-ir-after-all|print-op-generic|timing"
+    r"|allow-unregistered-dialect|pass-pipeline)(?==|$)"
+)
 
 
 def say(text: object) -> None:
@@ -56,6 +61,19 @@ def handling_warnings(handle: Callable[[Diagnostic], None]) -> Iterator[None]:
         warnings.simplefilter("always", CompileWarning)
         warnings.showwarning = show
         yield
+
+
+def _respelled(words: Sequence[str]) -> list[str]:
+    """`words`, with the options that mlir-opt spells otherwise under our names."""
+    found = []
+    for n, word in enumerate(words):
+        if word == "--":
+            return [*found, *words[n:]]
+        match = _MLIR_OPTION.match(word)
+        found.append(
+            f"--{match[1].replace('pass-pipeline', 'passes')}{word[match.end() :]}" if match else word
+        )
+    return found
 
 
 class _Version(argparse.Action):
@@ -177,7 +195,7 @@ class Command:
         words = list(sys.argv[1:] if argv is None else argv)
         try:
             try:
-                self.args = self.parser.parse_intermixed_args(words)
+                self.args = self.parser.parse_intermixed_args(_respelled(words))
                 with handling_warnings(say):
                     code = self.run()
                 if self.args.timing:

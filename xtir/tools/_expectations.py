@@ -9,14 +9,17 @@ from dataclasses import dataclass
 from xtir.errors import Diagnostic, Error, Location, ParseError, SourceFile
 from xtir.tools._source import Source, is_blank_or_comment
 
-_START = re.compile(r"(?://|#)\s*(?P<word>expected-(?P<severity>error|warning|note|remark))")
-_REST = re.compile(r"\s*(?:@(?P<place>[-+]\d{1,9}|below|above|unknown))?\s*\{\{(?P<text>.*?)\}\}(?!\})")
+_START = re.compile(r"(?://|#)\s*(?P<word>expected-(?P<severity>error|warning|note|remark)(?P<regex>-re)?)")
+_PLACE = r"\s*(?:@(?P<place>[-+]\d{1,9}|below|above|unknown))?\s*"
+_REST = re.compile(_PLACE + r"\{\{(?P<text>.*?)\}\}(?!\})")
+_REST_WITH_REGEX = re.compile(_PLACE + r"\{\{(?P<text>.*)\}\}")
 
 
 @dataclass(frozen=True)
 class _Expectation:
     severity: str
     text: str
+    pattern: re.Pattern[str]
     line: int | None
     """None for a diagnostic that has no place in this file."""
     comment: Location
@@ -28,7 +31,7 @@ def _expectations(source: Source) -> Iterator[_Expectation]:
     for number, line in enumerate(lines, 1):
         for start in _START.finditer(line):
             comment = Location(file, number, start.start("word") + 1)
-            if (rest := _REST.match(line, start.end())) is None:
+            if (rest := (_REST_WITH_REGEX if start["regex"] else _REST).match(line, start.end())) is None:
                 places = "after the word may come @+N, @-N, @below, @above or @unknown"
                 raise ParseError(f"write this as {start['word']} {{{{text}}}}", comment, [places])
             match rest["place"]:
@@ -40,7 +43,20 @@ def _expectations(source: Source) -> Iterator[_Expectation]:
                     target = max((n for n in code if n < number), default=number - 1)
                 case offset:
                     target = number + int(offset or 0)
-            yield _Expectation(start["severity"], rest["text"].strip(), target, comment)
+            text = rest["text"].strip()
+            pattern = _with_regexes(text, comment) if start["regex"] else re.compile(re.escape(text))
+            yield _Expectation(start["severity"], text, pattern, target, comment)
+
+
+def _with_regexes(text: str, comment: Location) -> re.Pattern[str]:
+    """As in MLIR, the parts between double braces are regular expressions, and the rest is literal."""
+    parts = re.split(r"\{\{(.*?)\}\}(?!\})", text)
+    try:
+        return re.compile(
+            "".join(f"(?:{part})" if n % 2 else re.escape(part) for n, part in enumerate(parts))
+        )
+    except (re.error, OverflowError) as error:
+        raise ParseError(f"bad regular expression: {error}", comment) from None
 
 
 def mismatches(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Error]:
@@ -53,7 +69,11 @@ def mismatches(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Error]
 
     def meet(severity: str, message: str, *lines: int | None) -> bool:
         for expectation in waiting:
-            if expectation.severity == severity and expectation.line in lines and expectation.text in message:
+            if (
+                expectation.severity == severity
+                and expectation.line in lines
+                and expectation.pattern.search(message)
+            ):
                 waiting.remove(expectation)
                 return True
         return False

@@ -76,11 +76,13 @@ class _Parser:
         return found
 
     def pipeline(self) -> list[PassText]:
+        # MLIR names the op that a pipeline runs on.
+        end = r"\)\s*\Z" if self._accept(r"builtin\.module\s*\(") else r"\Z"
         passes = []
-        while self._accept(r"\Z") is None:
+        while self._accept(end) is None:
             location, name = self._here(), self._expect(_NAME, "the name of a pass")
             passes.append(PassText(name, location, self._options() if self._accept(r"\{") else []))
-            self._expect(r",|\Z", "',' between passes")
+            self._expect(rf",|(?={end})", "',' between passes" + " or a last ')'" * (end != r"\Z"))
         return passes
 
     def _options(self) -> list[Option]:

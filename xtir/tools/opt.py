@@ -87,3 +87,7 @@ class _Opt(Command):
         with handling_warnings(warnings.append):
             output, errors = self._translated(source)
         return output, mismatches(source, [*warnings, *errors])
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -120,3 +120,7 @@ def _reference(original: ModuleOp, func: tir.FuncOp) -> tir.FuncOp:
         return before
     say(f"note: the passes changed the signature of {func.name_hint}, so they are not part of the check")
     return func
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -87,6 +88,11 @@ class Buffer(Declaration):
         if name not in attributes:
             raise ParseError(f"a buffer has no attribute '{name}'" + suggestion(name, attributes))
         return attributes[name]()
+
+    def flat(self) -> Buffer:
+        """An alias that takes one index over all the elements."""
+        size = math.prod(self.extents, start=ex.const(1))
+        return Buffer(None, (Exact(size, INT64),), self.dtype, self.scope, base=self, name=self.name)
 
     def check_rank(self, count: int) -> None:
         if count != (rank := len(self.shape)):

@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation
 from xtir.dialects.annotations import to_attribute
 from xtir.dialects.expr import Expr
 from xtir.errors import ParseError
-from xtir.script._frontend.buffers import Buffer, Cell, Handle
+from xtir.script._frontend.buffers import Buffer, Cell, Handle, Pointer
 from xtir.script._frontend.emitter import COMPARISONS, Emitter, integer_division_error
 from xtir.script._frontend.python import OPERATORS, PythonEvaluator
 from xtir.script._frontend.source import Source
@@ -113,7 +113,7 @@ class Evaluator(PythonEvaluator):
         found: dict[str, Any] = {}
         for key, item in self.plain(dict(value or {})).items():
             try:
-                found[self.text(key, "an annotation's key")] = to_attribute(item)
+                found[self.text(key, "an annotation's key")] = to_attribute(_with_buffer_names(item))
             except ValueError:
                 kinds = "a constant: a bool, a 64-bit number, a string, or a list or a dictionary of them"
                 raise ParseError(f'the annotation "{key}" must be {kinds}') from None
@@ -141,6 +141,8 @@ class Evaluator(PythonEvaluator):
         return super().subscript(base, index)
 
     def buffer(self, value: Any) -> Buffer:
+        if isinstance(value, Pointer):
+            return value.buffer.flat()
         if not isinstance(value, Buffer):
             notes = ["give it a shape with T.match_buffer"] if isinstance(value, Handle) else []
             raise ParseError(f"expected a buffer, not {describe(value)}", notes=notes)
@@ -248,6 +250,13 @@ class Evaluator(PythonEvaluator):
     def decided(self, test: Any) -> Any:
         """A comparison of constants as Python's bool, so that only the arm it picks must make sense."""
         return bool(test.cond) if isinstance(test, Truth) and not test.cond.args else test
+
+
+def _with_buffer_names(value: Any) -> Any:
+    """TVM lists buffers in annotations such as "layout_free_placeholders"."""
+    if isinstance(value, tuple | list):
+        return list(map(_with_buffer_names, value))
+    return value.name if isinstance(value, Buffer) else value
 
 
 def _from_numpy(value: Any) -> Any:

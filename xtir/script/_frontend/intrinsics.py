@@ -26,7 +26,7 @@ from xtir.script._frontend.values import (
     greatest_float,
     in_range,
 )
-from xtir.script._frontend.vocabulary import builtin
+from xtir.script._frontend.vocabulary import builtin, find_builtin, unsupported
 
 if TYPE_CHECKING:
     from xtir.script._frontend.scopes import Scopes
@@ -38,6 +38,11 @@ MATH_NAMES = {
     "sigmoid": "sigmoid",
 }
 """What TVMScript calls each function of one float."""
+
+_C_FUNCTIONS = {*MATH_NAMES.values(), "pow", "exp10", "atan2", "copysign", "fma", "fmod"} - {
+    "sigmoid",
+    "rsqrt",
+}
 
 BIT_COUNT_NAMES = {"math.ctlz": "clz", "math.cttz": "ctz", "math.ctpop": "popcount"}
 
@@ -251,6 +256,43 @@ def _against_infinity(cx: Scopes, relation: str, x: Any) -> Scalar:
 def _q_multiply_shift(cx: Scopes, x: Any, y: Any, q: Any, s: Any) -> Scalar:
     operands = [cx.emit.convert(_integer(value, "q_multiply_shift"), INT32) for value in (x, y, q, s)]
     return cx.emit.compute("q_multiply_shift", *operands)
+
+
+@builtin("q_multiply_shift_per_axis")
+def _q_multiply_shift_per_axis(
+    cx: Scopes, x: Any, y: Any, ls: Any, rs: Any, q: Any, is_lshift_required: Any, is_rshift_required: Any
+) -> Scalar:
+    emit, binary = cx.emit, cx.emit.binary
+    x, y, ls, rs, q = (
+        Data(emit.value(emit.convert(_integer(value, "q_multiply_shift_per_axis"), INT64)), INT64)
+        for value in (x, y, ls, rs, q)
+    )
+    product = binary("*", emit.choose(emit.truth(is_lshift_required), binary("<<", x, ls), x), y)
+    shift = binary("+", rs, q)
+    half = binary("<<", constant(1, INT64), binary("-", shift, 1))
+    return emit.convert(binary(">>", binary("+", product, half), shift), INT32)
+
+
+@builtin("call_intrin")
+def _call_intrin(cx: Scopes, dtype: Any, func_name: Any, *args: Any) -> Scalar:
+    path = cx.text(func_name, "an intrinsic's name").removeprefix("tirx.").removeprefix("tir.")
+    if path not in (*_C_FUNCTIONS, "sigmoid", "rsqrt", "abs", *BIT_COUNT_NAMES.values()):
+        raise unsupported(f'T.call_intrin of "{func_name}"')
+    return cx.emit.convert(find_builtin(path).call(path, cx, list(args), {}), as_dtype(dtype))
+
+
+@builtin("call_pure_extern")
+def _call_pure_extern(cx: Scopes, *args: Any, dtype: Any = None) -> Scalar:
+    """Only the C library's math, whose meaning is known. Older scripts give the dtype last, by keyword."""
+    args = args if dtype is None else (dtype, *args)
+    if len(args) < 2:
+        raise ParseError("T.call_pure_extern takes a dtype, a function's name and its arguments")
+    name = cx.text(args[1], "a function's name")
+    path = name if name in _C_FUNCTIONS else name.removesuffix("f")
+    if path not in _C_FUNCTIONS:
+        raise unsupported(f'T.call_pure_extern of "{name}"')
+    operands = [cx.emit.convert(arg, DTYPES["float64" if path == name else "float32"]) for arg in args[2:]]
+    return cx.emit.convert(find_builtin(path).call(path, cx, operands, {}), as_dtype(args[0]))
 
 
 @builtin("Select")

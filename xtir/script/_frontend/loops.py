@@ -97,7 +97,12 @@ def _range(cx: Scopes, start: Any, stop: Any = None, step: Any = None, *, annota
 def _grid(cx: Scopes, *extents: Any) -> Grid:
     if not 0 < len(extents) <= _MOST_GRID_LOOPS:
         raise ParseError(f"T.grid takes from 1 to {_MOST_GRID_LOOPS} extents")
-    return Grid([Loop(cx.index(0), cx.index(extent)) for extent in extents])
+
+    def loop(extent: Any) -> Loop:
+        bounds = extent if isinstance(extent, tuple | list) and len(extent) == 2 else (0, extent)
+        return Loop(cx.index(bounds[0]), cx.index(bounds[1]))
+
+    return Grid([cx.evaluate(extent, loop) for extent in extents])
 
 
 def _thread_axis(value: Any) -> str:

@@ -167,6 +167,19 @@ def _allocate(
     return buffer
 
 
+@builtin("allocate_const", lazy=True)
+def _allocate_const(cx: Scopes, data: Any, dtype: Any, extents: Any, annotations: Any = None) -> Buffer:
+    buffer, values = _allocate(cx, extents, dtype, annotations=annotations), cx.evaluate(data, cx.items)
+    flat = buffer.flat()
+    if flat.extents[0].constant != len(values):
+        raise ParseError(f"there are {len(values)} values for {flat.extents[0]} elements")
+    for n, value in enumerate(values):
+        # A constant goes straight to the buffer's type, where a bare literal would round to float32 first.
+        exact = constant(value, buffer.dtype) if isinstance(value, int | float) else value
+        flat.store(cx.emit, [ex.const(n)], exact)
+    return buffer
+
+
 def allocate(cx: Scopes, buffer: Buffer, annotations: Any = None) -> Buffer:
     op = cx.emit.add(tir.AllocOp("buffer", buffer.extents, buffer.dtype, buffer.scope))
     cx.annotate(op, annotations)
@@ -287,14 +300,27 @@ def _span(cx: Scopes, node: Any, extent: Expr) -> tir.Range:
     return span
 
 
-def _flat(base: Buffer) -> Buffer:
-    return Buffer(None, (Exact(ex.const(0), INT32),), base.dtype, base=base, name=base.name)
+@builtin("realize", lazy=True)
+def _realize(cx: Scopes, region: Any, storage_scope: Any = "", condition: Any = True) -> Buffer:
+    """Every declared buffer has its memory already."""
+    return region_of(cx, region)[0]
+
+
+@builtin("BufferLoad", lazy=True)
+def _buffer_load(cx: Scopes, buffer: Any, indices: Any) -> Scalar:
+    return cx.evaluate(buffer, cx.buffer).load(cx.emit, cx.indices(indices))
+
+
+@builtin("buffer_store", lazy=True)
+def _buffer_store(cx: Scopes, buffer: Any, value: Any, indices: Any) -> None:
+    stored = cx.evaluate(value)
+    cx.evaluate(buffer, cx.buffer).store(cx.emit, cx.indices(indices), stored)
 
 
 @builtin("load", lazy=True)
 def _load(cx: Scopes, dtype: Any, var: Any, index: Any, predicate: Any = True) -> Scalar:
     dtype = cx.evaluate(dtype, as_dtype)
-    flat, condition = _flat(cx.evaluate(var, lambda value: _memory(value, dtype))), cx.truth(predicate)
+    flat, condition = cx.evaluate(var, lambda value: _memory(value, dtype)).flat(), cx.truth(predicate)
 
     def load() -> Scalar:
         return flat.load(cx.emit, [cx.index(index).expr])
@@ -304,7 +330,7 @@ def _load(cx: Scopes, dtype: Any, var: Any, index: Any, predicate: Any = True) -
 
 @builtin("store", lazy=True)
 def _store(cx: Scopes, var: Any, index: Any, value: Any, predicate: Any = True) -> None:
-    flat, condition = _flat(cx.evaluate(var, lambda value: _memory(value, None))), cx.truth(predicate).cond
+    flat, condition = cx.evaluate(var, lambda value: _memory(value, None)).flat(), cx.truth(predicate).cond
     outer = cx.emit.place
     if condition != TRUE:
         cx.emit.place = cx.emit.add(tir.IfOp(condition)).then_body

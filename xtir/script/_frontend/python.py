@@ -9,7 +9,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any
 
 from xtir.errors import Error, Note, ParseError
@@ -25,6 +25,7 @@ _PLAIN_TYPES = (str, bytes, int, float, complex, tuple, list, dict, range, slice
 _PLAIN_METHODS = frozenset(
     ("get", "index", "count", "lower", "upper", "startswith", "endswith", "bit_length")
 )
+_TEXT_ADVICE = "only simple constants are read from text; pass others as from_source(..., values={...})"
 
 OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("+", operator.add),
@@ -62,6 +63,13 @@ class Unavailable:
     """A name in a text whose value only running the text would give."""
 
     reason: Note
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A name in a text that a kernel cannot use yet."""
+
+    what: str
 
 
 def run(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
@@ -156,8 +164,11 @@ class PythonEvaluator:
         if name not in self.names:
             raise self.unknown_name(name)
         if isinstance(value := self.names[name], Unavailable):
-            advice = "only simple constants are read from text; pass others as from_source(..., values={...})"
-            raise ParseError(f"the value of '{name}' needs the text to be run", notes=[value.reason, advice])
+            raise ParseError(
+                f"the value of '{name}' needs the text to be run", notes=[value.reason, _TEXT_ADVICE]
+            )
+        if isinstance(value, Unsupported):
+            raise unsupported(value.what)
         return value
 
     def unknown_name(self, name: str) -> ParseError:
@@ -173,6 +184,8 @@ class PythonEvaluator:
             raise ParseError(f"the attribute '{name}' of {describe(base)} cannot be used in text")
         if isinstance(base, Symbol) and not hidden:
             return base.__getattr__(name)
+        if not self.trusted and isinstance(base, SimpleNamespace) and not hasattr(base, name):
+            raise ParseError(f"the value of '{name}' needs the text to be run", notes=[_TEXT_ADVICE])
         return run(getattr, base, name)
 
     def subscript(self, base: Any, index: Any) -> Any:
@@ -224,12 +237,17 @@ class PythonEvaluator:
         if not isinstance(target, ast.Tuple | ast.List):
             yield target, value
             return
-        parts = [value] if len(target.elts) == 1 and isinstance(value, KernelObject) else self.items(value)
-        if len(parts) != len(target.elts):
+        alone = len(target.elts) == 1 and isinstance(value, KernelObject)
+        parts: list[Any] = [value] if alone else self.items(value)
+        stars = [n for n, inner in enumerate(target.elts) if isinstance(inner, ast.Starred)]
+        if len(stars) == 1 and (count := len(parts) - len(target.elts) + 1) >= 0:
+            starred = slice(stars[0], stars[0] + count)
+            parts[starred] = [parts[starred]]
+        if len(parts) != len(target.elts) or len(stars) > 1:
             message = f"{len(target.elts)} names cannot take {len(parts)} values"
             raise ParseError(message, self.source.location(target))
         for inner, part in zip(target.elts, parts):
-            yield from self.unpack(inner, part)
+            yield from self.unpack(inner.value if isinstance(inner, ast.Starred) else inner, part)
 
     def _chain(self, node: ast.BinOp) -> Any:
         # A long sum nests to the left, deeper than recursion could follow.

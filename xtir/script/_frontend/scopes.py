@@ -162,6 +162,9 @@ class Scopes(Evaluator):
         elif name in self.scope and name not in self.scope.maps[0] and not isinstance(value, Buffer):
             raise ParseError(f"{name} is fixed while parsing, so an inner body cannot assign it again")
         else:
+            for n, part in enumerate(value if isinstance(value, list) else ()):
+                if isinstance(part, Variable) and not part.name:
+                    part.rename(f"{name}_{n}")
             self.scope[name] = value
 
     def _refuse_assignment(self, name: str, current: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,9 @@ from xtir.script._frontend.values import (
 )
 from xtir.script._frontend.vocabulary import builtin, find_builtin, unsupported
 
+_HINT_KEYS = re.compile(
+    r"pragma_(?!import_|tensorize)\w+|(storage|realize|compute|double_buffer)_scope|storage_alignment"
+)
 _STATEMENT_NAMES: dict[type[ast.stmt], str] = {
     ast.Return: "return",
     ast.Break: "break",
@@ -90,6 +94,8 @@ class Translator(Scopes):
                 self._with(node.items, node.body)
             case ast.Expr(value=ast.Constant()) | ast.Pass():
                 pass
+            case ast.Return(value=None | ast.Constant(value=None)) if node is self._definition.body[-1]:
+                pass
             case ast.Expr():
                 self._discard(self.evaluate(node.value))
             case ast.AugAssign():
@@ -150,20 +156,32 @@ class Translator(Scopes):
         if node.orelse:
             raise unsupported("else on a loop")
         loops = self.evaluate(node.iter, self._loops_of)
-        targets = node.target.elts if isinstance(node.target, ast.Tuple | ast.List) else [node.target]
-        if len(targets) != len(loops):
-            message = f"there are {len(loops)} loops, but {len(targets)} loop variables"
-            raise ParseError(message, self.source.location(node.target))
         outer = self._loops
         with self._scope():
-            for target, loop in zip(targets, loops):
+            for target, taken in self._share_loops(node.target, loops):
                 name = self._name(target)
                 if name in self.scope.maps[0] and name != "_":
                     raise ParseError(f"a second loop variable is named {name}", self.source.location(target))
-                self.scope[name] = variable = loop.enter(self, name)
-                self._loops = [*self._loops, variable]
+                if isinstance(taken, Loop):
+                    self.scope[name] = self._enter(taken, name)
+                else:
+                    self.scope[name] = [self._enter(loop, f"{name}_{n}") for n, loop in enumerate(taken)]
             self._run(node.body)
         self._loops = outer
+
+    def _share_loops(self, target: ast.expr, loops: list[Loop]) -> list[tuple[ast.expr, Loop | list[Loop]]]:
+        """Each name with its loop. A starred name, or the only name of a nest, takes a list of them."""
+        if not isinstance(target, ast.Tuple | ast.List):
+            return [(target, loops[0] if len(loops) == 1 else loops)]
+        if len(target.elts) != len(loops) and not any(isinstance(t, ast.Starred) for t in target.elts):
+            message = f"there are {len(loops)} loops, but {len(target.elts)} loop variables"
+            raise ParseError(message, self.source.location(target))
+        return list(self.unpack(target, loops))
+
+    def _enter(self, loop: Loop, name: str) -> Variable:
+        variable = loop.enter(self, name)
+        self._loops = [*self._loops, variable]
+        return variable
 
     def _loops_of(self, value: Any) -> list[Loop]:
         if isinstance(value, range):
@@ -265,6 +283,22 @@ def _erase_unused_values(body: Block) -> None:
 @builtin("func_attr")
 def _func_attr(cx: Translator, attrs: Any) -> None:
     cx.attributes.update(cx.annotations(attrs))
+
+
+@builtin("target")
+def _target(cx: Translator, config: Any, host: Any = None) -> Any:
+    """Only an annotation: `xtir.build` is told its target."""
+    return config
+
+
+@builtin("attr", lazy=True)
+def _attr(cx: Translator, node: Any, attr_key: Any, value: Any) -> Scoped:
+    """A hint for one of TVM's passes, which has no bearing on the result."""
+    key = cx.evaluate(attr_key, lambda key: cx.text(key, "an attribute's key"))
+    if not _HINT_KEYS.fullmatch(key):
+        raise unsupported(f'T.attr with the key "{key}"')
+    cx.evaluate(value)
+    return Scoped(lambda: None)
 
 
 @builtin("Assert")

@@ -26,7 +26,11 @@ class Symbol:
         return Deferred(self.path, args, keywords)
 
     def __getitem__(self, key: Any) -> Deferred:
-        return Deferred(self.path, key if isinstance(key, tuple) else (key,), {})
+        # Python cannot tell `T.Buffer[(3, 4)]` from two arguments, so a tuple of sizes is the shape.
+        is_shape = not isinstance(key, tuple) or not any(
+            isinstance(part, str | Symbol | tuple | list) for part in key
+        )
+        return Deferred(self.path, (key,) if is_shape else key, {})
 
     __iter__ = None
 

@@ -42,10 +42,10 @@ _BUILTINS: dict[str, Builtin] = {}
 
 _NOT_YET = re.compile(
     r"ramp|broadcast|shuffle|vscale|vector(low|high|combine)|call_\w+|(tvm|ptx|mma|simdgroup|cuda|nki)_\w+"
-    r"|access_ptr|address_of|type_annotation|allocate_?const|ret|attr|realize|prefetch|undef|macro|inline"
-    r"|comm_reducer|reduce|iter_?var|q_multiply_shift_per_axis|hypot|ldexp|nextafter|isnullptr|ptr|target"
-    r"|get_active_lane_mask|dp4a|if|then|else|while|(break|continue)_loop|func_(name|ret)|buffer_var|bufferload"
-    r"|buffer_store|module_\w+|(u?int|b?float|bool)\d*(x\w+|_e\w+)",
+    r"|access_ptr|address_of|type_annotation|allocateconst|ret|prefetch|undef|macro|inline"
+    r"|comm_reducer|reduce|iter_?var|hypot|ldexp|nextafter|isnullptr|ptr"
+    r"|get_active_lane_mask|dp4a|if|then|else|while|(break|continue)_loop|func_(name|ret)|buffer_var"
+    r"|module_\w+|(u?int|b?float|bool)\d*(x\w+|_e\w+)",
     re.IGNORECASE,
 )
 
