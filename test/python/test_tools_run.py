@@ -195,3 +195,13 @@ def test_sizes_too_large_for_memory(tir_run):
     text = 'def f(a: T.handle, n: T.int64):\n    A = T.match_buffer(a, (n, n), "int8")\n    A[0, 0] = 1'
     code, said = tir_run(text, "--size", f"n={2**40}")
     assert code == 1 and "there is no memory for A" in said
+
+
+def test_the_check_allows_a_fused_multiply_add_where_every_cell_cancels(tir_run):
+    text = "def f(A: T.Buffer((32,)), B: T.Buffer((32,))):\n    for i in range(32):\n        B[i] = "
+    assert tir_run(text + "A[i] * A[i] - A[i] * A[i]", "--check")[0] == 0
+
+
+def test_an_assert_without_a_message_says_that_it_failed(tir_run):
+    code, text = tir_run("def f(A: T.Buffer((1,))):\n    assert A[0] > 5")
+    assert code == 1 and "k.py:2:5: error: assertion failed: A[0] > 5" in text

@@ -86,7 +86,8 @@ def compare(func: tir.FuncOp, got: Sequence[object], want: Sequence[object], tol
         right, allowed = actual == expected, np.zeros(expected.shape)
         if param.dtype.kind == "float" and not right.all():
             floats = [array for other, _, array in pairs if other.dtype.kind == "float"]
-            typical = _typical_size(floats if expected.size < _FEW_CELLS else [expected])
+            # Zeros say nothing either: a fused multiply-add leaves a residue where terms cancel exactly.
+            typical = (expected.size >= _FEW_CELLS and _typical_size([expected])) or _typical_size(floats)
             with np.errstate(all="ignore"):
                 a, b = actual.astype(np.float64), expected.astype(np.float64)
                 allowed = tolerance.relative * np.maximum(np.abs(np.where(np.isfinite(b), b, 0)), typical)

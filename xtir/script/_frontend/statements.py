@@ -107,7 +107,8 @@ class Translator(Scopes):
             case ast.While():
                 self._while(node)
             case ast.Assert():
-                message = ast.unparse(node.test) if node.msg is None else self.evaluate(node.msg)
+                default = f"assertion failed: {ast.unparse(node.test)}"
+                message = default if node.msg is None else self.evaluate(node.msg)
                 self.emit.add(
                     tir.AssertOp(self.truth(node.test).cond, self.text(message, "an assert's message"))
                 )
