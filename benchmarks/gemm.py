@@ -40,7 +40,7 @@ def speeds(n: int) -> list[float]:
     run(2)
     np.testing.assert_allclose(c, a @ b, rtol=1e-4, atol=1e-3)
     calls = partial(run, 1), partial(run, 2), partial(np.matmul, a, b, out=c)
-    return example["best_gflops"](n, *calls, rounds=100)
+    return example["best_gflops"](n, *calls, rounds=40)
 
 
 def main() -> int:

@@ -70,11 +70,11 @@ def operands(n: int) -> list[np.ndarray]:
     return arrays
 
 
-def best_gflops(n: int, *calls: Callable[[], object], rounds: int = 40) -> list[float]:
-    """The calls take turns, so that a noisy machine treats them alike."""
+def best_gflops(n: int, *calls: Callable[[], object], rounds: int = 12) -> list[float]:
+    """The calls take turns, so that a noisy machine treats them alike. A turn is four runs."""
     best = [float("inf")] * len(calls)
     for _ in range(rounds):
-        for position, call in enumerate(calls):
+        for position, call in (turn for turn in enumerate(calls) for _ in range(4)):
             start = time.perf_counter()
             call()
             best[position] = min(best[position], time.perf_counter() - start)

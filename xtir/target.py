@@ -9,6 +9,8 @@ from functools import cache
 
 from xtir.errors import CompileError
 
+# TVM's targets often carry these. They do not affect our code.
+_IGNORED_OPTIONS = ("num-cores", "keys", "model")
 _PLANNED = ("opencl", "cuda", "npu")
 _NAME = r"(?!help\b)\w[\w.-]*"
 _OPTIONS = {"mtriple": _NAME, "mcpu": _NAME, "mattr": rf"[+-]{_NAME}(,[+-]{_NAME})*"}
@@ -88,8 +90,10 @@ def _parse(text: str) -> Target:
     if kind != "llvm":
         raise CompileError(f'unknown target "{kind}"', notes=["the targets are: llvm"])
     options: dict[str, str] = {}
-    for word in words:
+    for word in re.sub(r"(?<!\S)(-[\w-]+) (?!-)", r"\1=", " ".join(words)).split():
         key, _, value = word.lstrip("-").partition("=")
+        if key in _IGNORED_OPTIONS:
+            continue
         if key not in _OPTIONS or not re.fullmatch(_OPTIONS[key], value, re.ASCII):
             note = "the options are -mtriple=TRIPLE, -mcpu=NAME and -mattr=+FEATURE,-FEATURE"
             raise CompileError(f'bad target option "{word}"', notes=[note])

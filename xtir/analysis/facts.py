@@ -26,10 +26,6 @@ class Interval(NamedTuple):
     low: Any
     high: Any
 
-    @property
-    def finite(self) -> bool:
-        return self.low > -math.inf and self.high < math.inf
-
     def scaled(self, k: int) -> Interval:
         return Interval(self.low * k, self.high * k) if k > 0 else Interval(self.high * k, self.low * k)
 

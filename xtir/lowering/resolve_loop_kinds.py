@@ -31,7 +31,7 @@ class ResolveLoopKindsPass(Stage):
                 continue
             found = check_independence(loop, allows_reductions(loop.kind, loop.thread))
             if found.disproved:
-                warnings.warn(_warning(loop, found), stacklevel=1)
+                _warn(loop, found)
                 loop.set_kind(LoopKind.SERIAL)
                 continue
             move(
@@ -42,7 +42,9 @@ class ResolveLoopKindsPass(Stage):
                 loop.set_kind(LoopKind.PARALLEL if loop.thread.startswith("blockIdx") else LoopKind.SERIAL)
 
 
-def _warning(loop: tir.ForOp, found: Independence) -> CompileWarning:
+def _warn(loop: tir.ForOp, found: Independence) -> None:
     marked = f"bound to {loop.thread}" if loop.thread else f"marked {loop.kind}"
     message = f"loop {loop.name_hint} is {marked} but carries a dependence, so it runs serially"
-    return CompileWarning(message, location_of(loop), found.notes())
+    warning = CompileWarning(message, location_of(loop), found.notes())
+    # The warning names its own place in the kernel, so Python need not quote a line of ours.
+    warnings.warn_explicit(warning, CompileWarning, "xtir", 0, module="xtir")
