@@ -29,9 +29,7 @@ def _lower(module: ModuleOp, target: str, check_bounds: bool) -> LlvmModule:
 def emit(
     module: ModuleOp, format: Literal["llvm-ir", "asm"], target: str = "llvm", check_bounds: bool = False
 ) -> str:
-    """The LLVM IR as xtir writes it, or the optimised assembly. `module` may be at any stage of
-    the lowering.
-    """
+    """The LLVM IR as xtir writes it, or the optimised assembly, from any stage of the lowering."""
     lowered = _lower(module.clone(), target, check_bounds)
     if format == "llvm-ir":
         return lowered.text

@@ -73,9 +73,7 @@ class Place:
         return node if node.is_linear else simplify(node, self.facts)
 
     def is_data(self, key: Any, level: float = 0) -> bool:
-        """Whether `key` is a computed or loaded value that can differ within one iteration of
-        `level` axes.
-        """
+        """Whether `key` is a computed value that can differ within one iteration of `level` axes."""
         return self.depths.get(key, 0) > level and key not in self.keys
 
     def levels_of(self, op: Operation) -> range:
@@ -155,9 +153,7 @@ def _digits(loop: tir.ForOp, value: Expr, span: Range, facts: Facts) -> tuple[li
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """One op's read or write. `buffer` is never a view, and `order` counts accesses in the order of
-    the text.
-    """
+    """One op's read or write. `buffer` is never a view, and `order` is its place in the text."""
 
     op: Operation
     buffer: SSAValue
@@ -167,9 +163,7 @@ class Access:
     order: int
 
     def is_exact(self, level: int) -> bool:
-        """Whether the cells follow from the axes, and from what is fixed in one iteration of the first
-        `level`.
-        """
+        """Whether the cells follow from the axes and what one iteration of the first `level` fixes."""
         nodes = (*self.indices, self.place.domain)
         return not any(self.place.is_data(key, level) for node in nodes for key in node.variables)
 
@@ -182,9 +176,7 @@ def _top_place(op: Operation, scope: Operation | None) -> tuple[Place, list[Oper
 
 
 def place_of(op: Operation, scope: Operation | None = None) -> Place:
-    """Where `op` runs, from the top of `scope` (a block; by default the function), whose iterators stay as
-    they are.
-    """
+    """Where `op` runs in the block `scope`, whose iterators stay unresolved; by default, in its function."""
     place, path = _top_place(op, scope)
     for step in path:
         assert step.parent is not None

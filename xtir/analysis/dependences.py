@@ -140,9 +140,7 @@ def find_ordered_conflict(a: Access, b: Access, level: int) -> Conflict | None:
 
 
 def clashing_pairs(found: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
-    """Ordered pairs on one buffer with a write among them; a write followed by a read makes the
-    best example.
-    """
+    """Ordered pairs on one buffer with a write among them, the clearest examples first."""
     for group in by_buffer(found).values():
         # The last write first, so that an update is shown rather than its `init`.
         writes = [access for access in reversed(group) if access.write]

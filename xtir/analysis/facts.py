@@ -274,9 +274,7 @@ def _type_interval(key: Any) -> Interval:
 
 
 def divide_terms(expr: Expr, divisor: Expr) -> tuple[Expr, Expr]:
-    """`quotient, rest` with `expr == quotient * divisor + rest`, taking the terms that `divisor` plainly
-    divides.
-    """
+    """`q, rest` with `expr == q * divisor + rest`, taking the terms that `divisor` plainly divides."""
     quotient = ex.const(0)
     if not divisor.terms:
         return quotient, expr

@@ -21,9 +21,7 @@ from xtir.errors import Note
 
 @dataclass
 class Independence:
-    """What `check_independence` found. The loop is independent if there is no conflict and
-    nothing unknown.
-    """
+    """What `check_independence` found."""
 
     conflict: Conflict | None = None
     """A certain conflict if there is one, and otherwise a possible one."""

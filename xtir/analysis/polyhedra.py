@@ -71,16 +71,12 @@ class Space:
         return relation.move_dims(kind.in_, 0, kind.out, 0, len(inputs))
 
     def background(self, dims: int = 0) -> Any:
-        """The set of `dims` free variables and of every parameter so far, under what the facts say
-        of them.
-        """
+        """What the facts say of the parameters so far, as a set of `dims` free variables."""
         known = [atom for atom in self._names if all(map(self.is_parameter, atom.variables))]
         return self._full_set((), ex.TRUE, known)[0].add_dims(isl().dim_type.set, dims)
 
     def extremes(self, points: Any, dims: Sequence[Any], expr: Expr) -> tuple[int | None, int | None]:
-        """The least and the greatest value of `expr` on a set, over all parameters; None where there
-        is none.
-        """
+        """The least and greatest value of `expr` on a set, over all parameters, where there is one."""
         kind, result = isl().dim_type, ("value",)
         graph = self.set([*dims, result], ex.var(result).eq(expr)).intersect(points.add_dims(kind.set, 1))
         graph = graph.move_dims(kind.set, 0, kind.param, 0, graph.dim(kind.param))

@@ -19,8 +19,7 @@ from xtir.dialects.rewrite import ancestors
 
 
 def is_private(buffer: SSAValue, loop: tir.ForOp, found: Sequence[Access] | None = None) -> bool:
-    """Whether `buffer` is a temporary used only under `loop`, where every read sees a write of the same
-    iteration.
+    """Whether `buffer` is a temporary that only `loop` uses, and no value in it outlives an iteration.
 
     `found` may hold `accesses(loop)`, if the caller has them. False also means "not shown".
     """
@@ -48,9 +47,7 @@ def is_private(buffer: SSAValue, loop: tir.ForOp, found: Sequence[Access] | None
 
 
 def is_covered(read: Access, writes: Sequence[Access], level: int) -> bool:
-    """Whether each instance of `read` follows a write of its cell in one iteration of the first
-    `level` axes.
-    """
+    """Whether `read` always follows a write of its cell in the same iteration of `level` axes."""
     return (
         any(_dominates(write, read, level) for write in writes) or _exposed(read, writes, level)[1].is_empty()
     )
@@ -65,9 +62,7 @@ def exposure(read: Access, writes: Sequence[Access], level: int) -> ex.Cond:
 
 
 def _dominates(write: Access, read: Access, level: int) -> bool:
-    """Whether `write` has just written the cell, or did in the first iteration of the axes that do not move
-    it.
-    """
+    """Whether `write` has just written the cell, or did as the axes that do not move it began."""
     ours, theirs = write.place, read.place
     if (
         write.order > read.order

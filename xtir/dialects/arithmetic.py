@@ -163,9 +163,7 @@ class Builder:
         return self.op("arith.select", condition, a, b)
 
     def constant(self, value: int | float, type: Attribute) -> SSAValue:
-        """An integer wraps to the type and a float rounds to it. For a vector type, every lane has
-        the value.
-        """
+        """An integer wraps to the type and a float rounds to it. A vector has it in every lane."""
         element = scalar_type(type)
         if dtype_of(element).kind == "float":
             attr = FloatAttr(float(value), element)  # pyright: ignore[reportArgumentType, reportCallIssue]

@@ -292,9 +292,7 @@ class Expr(Node):
         )
 
     def _divide(self, divisor: int) -> tuple[Expr, Expr, int, int]:
-        """`whole, rest, d, common` such that `self == whole * divisor + rest * common` and `d * common ==
-        divisor`.
-        """
+        """`q, r, d, g` such that `self == q * divisor + r * g` and `d * g == divisor`."""
         offset = self.offset if self.offset % divisor else 0
         whole = {atom: k // divisor for atom, k in self.terms.items() if k % divisor == 0}
         rest = {atom: k for atom, k in self.terms.items() if k % divisor}

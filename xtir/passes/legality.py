@@ -46,9 +46,7 @@ def independence_of(loop: tir.ForOp) -> Independence:
 
 @contextmanager
 def keeping_loop_kinds(action: str, *near: Operation, around: bool = True) -> Iterator[None]:
-    """Refuse the enclosed rewrite if it makes a concurrent loop carry a dependence: one of `near`, or around
-    one.
-    """
+    """Refuse the enclosed rewrite if a concurrent loop among or around `near` gains a dependence."""
     loops = {loop: None for op in near for loop in (op, *(ancestors(op) if around else ()))}
     marked = [loop for loop in loops if isinstance(loop, tir.ForOp) and is_concurrent(loop.kind)]
     func = function_of(near[0])
@@ -68,9 +66,7 @@ def keeping_loop_kinds(action: str, *near: Operation, around: bool = True) -> It
 
 
 def require_visible(ops: Iterable[Operation], action: str) -> None:
-    """Refuse unless ops that were just moved can still see all that they use. Constants are copied
-    to them.
-    """
+    """Refuse unless ops that were just moved can still see all that they use. Constants are copied."""
     for op in ops:
         for value in free_values(op):
             if is_visible(value, op):

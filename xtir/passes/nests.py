@@ -117,9 +117,7 @@ def prune(body: Block) -> None:
 
 
 def tidy_expressions(root: Operation) -> None:
-    """Put digits back together, as `f // 4 * 4 + f % 4`. Ranges are not used, so loops of extent 1 stay in
-    use.
-    """
+    """Put digits back together, as `f // 4 * 4 + f % 4`, without dropping loops of extent 1."""
     for op in descendants(root):
         if isinstance(op, tir.ExprOp) and any(
             isinstance(part, ex.Mod) for node in op.exprs for part in node.walk()

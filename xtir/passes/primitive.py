@@ -55,9 +55,7 @@ def refusal(message: str, op: Operation | None, *notes: Note | str) -> ScheduleE
 
 
 class Primitive(Generic[_P, _R]):
-    """A rewrite function with typed parameters. Calling it runs the bare function, as one primitive uses
-    another.
-    """
+    """A rewrite function with typed parameters. One primitive calls another as a bare function."""
 
     def __init__(self, function: Callable[_P, _R], query: bool) -> None:
         self.function = function
@@ -156,8 +154,7 @@ def primitive(function: Callable[_P, _R], /) -> Primitive[_P, _R]: ...
 @overload
 def primitive(*, query: bool) -> Callable[[Callable[_P, _R]], Primitive[_P, _R]]: ...
 def primitive(function: Callable[..., Any] | None = None, /, *, query: bool = False) -> Any:
-    """Define a primitive: `sch.apply("name", ...)` and the pass `tir-name`, with the transaction and the
-    trace.
+    """Define a primitive. It gets `sch.apply("name", ...)`, the pass `tir-name`, and the transaction.
 
     The function edits the IR in place, returns the loops and blocks that it made, and raises `refusal(...)`
     at any point to refuse. Parameters annotated `tir.ForOp` or `tir.BlockOp` come from handles or names.
