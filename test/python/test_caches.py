@@ -178,3 +178,18 @@ def test_the_ways_to_write_a_map_and_name_a_buffer():
     again = xtir.Schedule(func)
     type(sch.trace).from_json(sch.trace.to_json()).apply_to_schedule(again)
     assert str(again.mod) == str(sch.mod)
+
+
+def test_a_copy_is_not_as_long_as_the_type_of_a_size_allows():
+    func, sch = start("""
+def f(A: T.Buffer(("n", "m"), "int32"), Y: T.Buffer(("n",), "int32")):
+    T.assume(n < 2**29)
+    for i_0, i_1 in T.grid((n + 3) // 4, 4):
+        for k in range(T.min(i_0 * 4 + i_1 + 1, m)):
+            with T.block("Y"):
+                T.where(i_0 * 4 + i_1 < n)
+                vi, vk = T.axis.spatial(n, i_0 * 4 + i_1), T.axis.reduce(m, k)
+                Y[vi] += A[vi, vk]
+""")
+    assert extents(sch, sch.read_at("i_0", "Y", 1, "local"))[-1].constant is None
+    assert_same(func, sch, n=6, m=5)

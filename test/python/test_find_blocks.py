@@ -284,3 +284,17 @@ def test_loop_that_carries_a_dependence_stays_whole():
     with refused(sch, "writes C["):
         sch.parallel(i)
     check(func, sch)
+
+
+def test_the_stores_of_an_argmax_share_a_block():
+    func, sch = start("""
+def f(A: T.Buffer((9,), "int32"), Best: T.Buffer((1,), "int32"), At: T.Buffer((1,), "int32")):
+    for k in range(9):
+        at: T.int32 = T.Select(Best[0] > A[k] or (Best[0] == A[k] and At[0] < k), At[0], k)
+        best: T.int32 = T.Select(Best[0] > A[k], Best[0], A[k])
+        At[0] = at
+        Best[0] = best
+""")
+    sch.vectorize("k")
+    assert len(sch.find_blocks()) == 1
+    assert_same(func, sch)

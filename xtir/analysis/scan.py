@@ -14,6 +14,9 @@ from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.tir import Range
 
 
+_MAX_TILE, _MAX_LONG_TILE = 1024, 2**20
+
+
 @dataclass(frozen=True)
 class Side:
     """The coordinates `start + step * n` for `n` below `count`."""
@@ -123,10 +126,14 @@ def _side(space: Space, points: Any, position: int, place: Place, fallback: Rang
                 len(str(best.start)),
             ):
                 best = side
-    if best is not None:
+    # A large constant may come from nothing but the type of a size, so a symbolic end is better.
+    if best is not None and (best.count.offset <= _MAX_TILE or not fallback.extent.terms):
         return best
     start = next((start for start in starts if holds(x >= start)), fallback.start)
-    last = next((last for last in ends(upper=True) if holds(x <= last)), fallback.stop - 1)
+    lasts = sorted(
+        ends(upper=True), key=lambda last: not 0 <= ((last - start).constant or -1) < _MAX_LONG_TILE
+    )
+    last = next((last for last in lasts if holds(x <= last)), fallback.stop - 1)
     step = line.get_stride(0).to_python()
     step = step if step > 1 and holds(((x - start) % step).eq(0)) else 1
     return Side(start, step, simplify((last - start) // step + 1, place.facts))

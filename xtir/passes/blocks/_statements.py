@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from xtir.analysis.accesses import underlying, written_buffers
+from xtir.analysis.reducers import find_reductions
 from xtir.dialects import tir
 from xtir.dialects.rewrite import (
     body_of,
@@ -90,17 +91,24 @@ def _wrap_body(body: Block, blocks: list[tir.BlockOp], copied: set[Operation]) -
 
 
 def _groups(body: Block) -> list[list[Operation]]:
-    """The ops of each block: one statement, or several if one overwrites what a later one has loaded."""
+    """The ops of each block: one statement, or several that reduce a tuple together, or of which one
+    overwrites what a later one has loaded.
+    """
     ops = list(body.ops)
     position = {op: n for n, op in enumerate(ops)}
     spans: list[range] = []
     run_start = 0
+    owner = body.parent_op()
+    several = sum(isinstance(op, tir.StoreOp) for op in ops) > 1
+    reductions = find_reductions(owner) if owner is not None and several else {}
     for n, op in enumerate(ops):
         if not _is_statement(op):
             run_start = run_start if _is_value(op) else n + 1
             continue
         nearby = [value for value in _values_behind([op]) if position.get(value, -1) >= run_start]
         stale = [position[value] for value in _overwritten(nearby, op)]
+        partners = reductions[op].stores if op in reductions else ()
+        stale += [position[store] for store in partners if position.get(store, -1) >= run_start]
         joined = [span for span in spans if span.stop > min(stale, default=n)]
         if joined and _is_closed(ops[joined[0].start : n + 1]):
             spans[-len(joined) :] = [range(joined[0].start, n + 1)]
