@@ -13,7 +13,6 @@ from xtir.dialects import expr as ex
 from xtir.dialects.expr import Cond, Expr, var
 from xtir.dialects.tir import Range
 
-
 _MAX_TILE, _MAX_LONG_TILE = 1024, 2**20
 
 
