@@ -193,3 +193,16 @@ def f(A: T.Buffer(("n", "m"), "int32"), Y: T.Buffer(("n",), "int32")):
 """)
     assert extents(sch, sch.read_at("i_0", "Y", 1, "local"))[-1].constant is None
     assert_same(func, sch, n=6, m=5)
+
+
+def test_nor_is_one_under_a_fused_symbolic_loop():
+    func, sch = start("""
+def f(A: T.Buffer((n, m), "int32"), Y: T.Buffer((n, m), "int32"), n: T.int32, m: T.int32):
+    for i, j in T.grid(n, m):
+        with T.block("Y"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            Y[vi, vj] = A[vi, vj]
+""")
+    sch.split(sch.fuse("i", sch.split("j", [None, 4])[0]), [None, 4])
+    assert extents(sch, sch.reindex("Y", ("read", 0)))[-1].constant is None
+    assert_same(func, sch, n=3, m=5)

@@ -128,11 +128,13 @@ def _side(space: Space, points: Any, position: int, place: Place, fallback: Rang
     # A large constant may come from nothing but the type of a size, so a symbolic end is better.
     if best is not None and (best.count.offset <= _MAX_TILE or not fallback.extent.terms):
         return best
-    start = next((start for start in starts if holds(x >= start)), fallback.start)
-    lasts = sorted(
-        ends(upper=True), key=lambda last: not 0 <= ((last - start).constant or -1) < _MAX_LONG_TILE
-    )
+    start = next((start for start in starts if _is_modest(start) and holds(x >= start)), fallback.start)
+    lasts = sorted(filter(_is_modest, ends(upper=True)), key=lambda last: bool((last - start).terms))
     last = next((last for last in lasts if holds(x <= last)), fallback.stop - 1)
     step = line.get_stride(0).to_python()
     step = step if step > 1 and holds(((x - start) % step).eq(0)) else 1
     return Side(start, step, simplify((last - start) // step + 1, place.facts))
+
+
+def _is_modest(end: Expr) -> bool:
+    return abs(end.offset) < _MAX_LONG_TILE
