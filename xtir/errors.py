@@ -106,6 +106,10 @@ class KernelError(Error):
     """An `assert`, a bounds check or an allocation failed in a running kernel."""
 
 
+class UnknownFunctionError(Error, KeyError):
+    """A module or a library has no function of that name."""
+
+
 class CompileWarning(Diagnostic, UserWarning):
     """The program builds, but not as it asks. Issued through `warnings`."""
 

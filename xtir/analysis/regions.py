@@ -98,7 +98,7 @@ def block_regions(block: tir.BlockOp) -> tuple[list[BufferRegion], list[BufferRe
 def infer_regions(block: tir.BlockOp) -> tuple[list[BufferRegion], list[BufferRegion]]:
     """Each buffer once, in order of first use. What `init` writes is not a read."""
     inference = _Inference()
-    inference.visit(block.body, Facts.at(block).entering(block.body), {}, in_init=False)
+    inference.visit(block.body, Facts.inside(block.body), {}, in_init=False)
     reads, writes = inference.found
     return (
         [BufferRegion(*item) for item in reads.items() if item[0] not in inference.initialised],

@@ -84,7 +84,7 @@ def _full_tile_condition(loop: tir.ForOp) -> Cond | None:
     """The iterations of `loop` in which its guards hold throughout, if that is some but not all."""
     if loop.kind == LoopKind.VECTORIZED or loop.body.first_op is None:
         return None
-    inside = Facts.at(loop).entering(loop.body)
+    inside = Facts.inside(loop.body)
     full, lanes = ex.TRUE, varying_by_lane(loop)
     for test in find_all(loop, tir.IfOp):
         between = [op for op in ancestors(test) if isinstance(op, tir.ForOp) and loop.is_ancestor(op)][::-1]

@@ -108,5 +108,5 @@ def _strip_mine(loop: tir.ForOp, target: Target) -> tir.ForOp:
     substitute({loop.var: span.start + offset})
     loop.exprs = ex.const(0), simplify(ex.ceildiv(span.extent, lanes), facts)
     loop.set_kind(LoopKind.SERIAL)
-    guard(inner.body.ops, simplify(offset < span.extent, Facts.at(inner).entering(inner.body)))
+    guard(inner.body.ops, simplify(offset < span.extent, Facts.inside(inner.body)))
     return inner

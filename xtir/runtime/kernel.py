@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from xtir.errors import ArgumentError, Error, KernelError, Location
+from xtir.errors import ArgumentError, Error, KernelError, Location, UnknownFunctionError
 from xtir.runtime import codegen
 from xtir.runtime.arguments import bind_arguments, convert_arguments
 from xtir.runtime.call_program import assemble
@@ -45,10 +45,6 @@ class LoadedModule:
             with codegen.optimize(self.llvm_text, self.target) as module:
                 return str(module)
         raise Error(f"unknown source format {format!r}", notes=['the formats are "ll" and "asm"'])
-
-
-class UnknownFunctionError(Error, KeyError):
-    """A library has no function of that name."""
 
 
 class _Compiled:

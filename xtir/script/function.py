@@ -12,11 +12,7 @@ from xdsl.printer import Printer
 
 from xtir.dialects import tir
 from xtir.dialects.annotations import to_attribute
-from xtir.errors import ArgumentError, Error
-
-
-class UnknownFunctionError(Error, KeyError):
-    """A module has no function of that name."""
+from xtir.errors import ArgumentError, UnknownFunctionError
 
 
 def _mlir_text(op: Operation) -> str:

@@ -78,7 +78,7 @@ def reverse_compute_inline(block: tir.BlockOp) -> None:
         visible = is_visible(value, store) or isinstance(value.owner, tir.AllocOp)
         return visible and depth_of(value, read.place) <= level and not block.is_ancestor(value.owner)
 
-    inverse = Inverse(read, level, is_fixed, Facts.at(block).entering(block.body))
+    inverse = Inverse(read, level, is_fixed, Facts.inside(block.body))
     cell = cell_of(store)[1]
     guard = _simplest(inverse.at(_instances(block, inverse, action), cell), store, write)
     values = _iterators(block, inverse, is_fixed, action)
